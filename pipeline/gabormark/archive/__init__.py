@@ -1,0 +1,1 @@
+"""Listing sources and decoding frames."""

@@ -1,0 +1,1 @@
+"""The `gabormark` command."""

@@ -1,0 +1,1 @@
+"""Complex Gaussian mixtures and the other models that rank jets."""

@@ -1,0 +1,1 @@
+"""The bank, response cubes, jets and their shifts."""

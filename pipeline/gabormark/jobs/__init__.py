@@ -1,0 +1,1 @@
+"""Whole jobs: plan, fan out on Dask, collect."""

@@ -1,0 +1,1 @@
+"""From one frame's pixels to candidates and objects."""

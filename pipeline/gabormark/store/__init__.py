@@ -1,0 +1,1 @@
+"""What gabormark keeps: the catalog, model files, cubes and results."""
