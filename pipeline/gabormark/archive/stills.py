@@ -126,7 +126,10 @@ def _header(data: bytes) -> Iterator["Image"]:
     if not data:
         raise UnreadableSource("the file is empty")
     try:
-        with warnings.catch_warnings(action="ignore"), Image.open(io.BytesIO(data), formats=_FORMATS) as image:
+        with (
+            warnings.catch_warnings(action="ignore"),
+            Image.open(io.BytesIO(data), formats=_FORMATS) as image,
+        ):
             yield image
     except Image.DecompressionBombError:
         raise _too_large("the image") from None

@@ -1,0 +1,36 @@
+"""A file in an archive."""
+
+from typing import NamedTuple
+
+STILL_EXTENSIONS = frozenset(
+    {"jpg", "jpeg", "jpe", "jfif", "png", "tif", "tiff", "webp", "bmp", "pgm", "ppm"}
+)
+VIDEO_EXTENSIONS = frozenset({"mp4", "m4v", "mov", "mkv", "webm", "avi", "ts", "mts", "m2ts"})
+_MEDIA_EXTENSIONS = STILL_EXTENSIONS | VIDEO_EXTENSIONS
+
+
+class Source(NamedTuple):
+    """A still or a video, as it was when listed."""
+
+    name: str  # the path below the archive's root, with forward slashes
+    size: int
+    modified: float  # seconds since 1970
+    version: str  # changes when the file does
+
+    @property
+    def is_video(self) -> bool:
+        return is_video(self.name)
+
+
+def is_video(name: str) -> bool:
+    return name.rpartition(".")[2].lower() in VIDEO_EXTENSIONS
+
+
+def is_media(name: str) -> bool:
+    return name.rpartition(".")[2].lower() in _MEDIA_EXTENSIONS and not is_hidden(name)
+
+
+def is_hidden(name: str) -> bool:
+    """Copying tools keep unfinished files under dotted names, and disks keep thumbnails and waste."""
+    path = f"/{name}/"
+    return "/." in path or "/@eaDir/" in path or "/lost+found/" in path or "/__MACOSX/" in path

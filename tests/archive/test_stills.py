@@ -1,0 +1,127 @@
+import io
+import struct
+import zlib
+from datetime import UTC, datetime
+from zoneinfo import ZoneInfo
+
+import cv2
+import numpy as np
+import pytest
+from PIL import Image
+
+from gabormark.archive.frames import still_frame
+from gabormark.archive.listing import Archive
+from gabormark.archive.pattern import PathPattern
+from gabormark.archive.stills import UnreadableSource, decode_still, exif_time, still_size, to_grey
+from gabormark.errors import UsageError
+
+RGB = cv2.resize(np.random.default_rng(0).integers(0, 256, (3, 4, 3), np.uint8), (64, 48))
+GREY = cv2.cvtColor(RGB, cv2.COLOR_RGB2GRAY)
+HELSINKI = ZoneInfo("Europe/Helsinki")
+
+
+def saved(image, kind, **options):
+    file = io.BytesIO()
+    image = image if isinstance(image, Image.Image) else Image.fromarray(image)
+    image.save(file, kind, **{"JPEG": {"quality": 98}, "WEBP": {"lossless": True}}.get(kind, {}), **options)
+    return file.getvalue()
+
+
+def taken(kind, time, offset=None):
+    exif = Image.Exif()
+    exif[0x8769] = {0x9003: time} | ({0x9011: offset, 0x9291: "25"} if offset else {})
+    return saved(RGB, kind, exif=exif.tobytes())
+
+
+@pytest.mark.parametrize(
+    ("kind", "mode"),
+    [(kind, mode) for kind in ["JPEG", "PNG", "TIFF", "WEBP", "BMP", "PPM"] for mode in ["L", "RGB"]]
+    + [
+        ("JPEG", "CMYK"),
+        ("TIFF", "CMYK"),
+        ("PNG", "RGBA"),
+        ("PNG", "LA"),
+        ("TIFF", "RGBA"),
+        ("WEBP", "RGBA"),
+    ],
+)
+def test_each_kind_matches_its_clean_twin(kind, mode):
+    data = saved(Image.fromarray(RGB).convert(mode), kind)
+    np.testing.assert_allclose(decode_still(data), GREY.astype(float), atol=3 if kind == "JPEG" else 1)
+    expected = RGB if len(mode) > 2 else np.dstack([GREY] * 3)
+    assert np.abs(decode_still(data, colour=True) - expected.astype(float)).mean() < 3
+
+
+@pytest.mark.parametrize("kind", ["PNG", "TIFF", "PPM"])
+def test_sixteen_bits_keep_the_low_byte(kind):
+    deep = GREY.astype(np.uint16) * 256 + 7
+    pixels = decode_still(saved(deep, kind))
+    assert pixels.dtype == np.float32
+    np.testing.assert_allclose(pixels, deep / 257, rtol=1e-6)
+
+
+@pytest.mark.parametrize("kind", ["JPEG", "PNG", "TIFF", "WEBP"])
+@pytest.mark.parametrize(
+    ("orientation", "store"), [(3, lambda a: a[::-1, ::-1]), (5, np.transpose), (6, np.rot90)]
+)
+def test_exif_orientation_is_applied(kind, orientation, store):
+    exif = Image.Exif()
+    exif[0x0112] = orientation
+    data = saved(np.ascontiguousarray(store(GREY)), kind, exif=exif)
+    np.testing.assert_allclose(decode_still(data), GREY.astype(float), atol=3)
+    assert still_size(data) == (64, 48)
+
+
+@pytest.mark.parametrize("kind", ["JPEG", "PNG", "TIFF", "WEBP", "BMP", "PPM"])
+@pytest.mark.parametrize("share", [0, 0.01, 0.7])
+def test_a_file_cut_short_is_unreadable(kind, share):
+    data = saved(RGB, kind)
+    with pytest.raises(UnreadableSource):
+        decode_still(data[: int(len(data) * share)])
+
+
+@pytest.mark.parametrize("side", [10_001, 60_000])
+def test_pixel_limit_is_enforced_from_the_header(side):
+    jpeg, png = saved(GREY, "JPEG"), bytearray(saved(GREY, "PNG"))
+    png[16:24] = struct.pack(">II", side, side)
+    png[29:33] = struct.pack(">I", zlib.crc32(png[12:29]))
+    for data in jpeg.replace(struct.pack(">HH", 48, 64), struct.pack(">HH", side, side), 1), bytes(png):
+        with pytest.raises(UnreadableSource, match="limit of 100 megapixels"):
+            decode_still(data)
+
+
+@pytest.mark.parametrize(
+    "array",
+    [RGB, GREY, GREY[..., None], np.dstack([RGB, GREY]), RGB / 255, GREY * 1.0, GREY.astype(np.uint16) * 257],
+)
+def test_arrays_match_their_file(array):
+    np.testing.assert_allclose(to_grey(array), decode_still(saved(RGB, "PNG")).astype(float), atol=0.51)
+
+
+@pytest.mark.parametrize("array", [np.zeros(5), np.zeros((3, 8, 8)), np.zeros((0, 4)), np.array([["a"]])])
+def test_arrays_that_are_no_image_are_refused(array):
+    with pytest.raises(UsageError, match="height, width"):
+        to_grey(array)
+
+
+@pytest.mark.parametrize("kind", ["JPEG", "PNG", "TIFF", "WEBP"])
+def test_exif_time(kind):
+    assert exif_time(taken(kind, "2026:07:01 12:00:00"), HELSINKI) == datetime(2026, 7, 1, 9, tzinfo=UTC)
+    with_offset = taken(kind, "2026:07:01 12:00:00", "-02:00")
+    assert exif_time(with_offset, HELSINKI) == datetime(2026, 7, 1, 14, 0, 0, 250_000, tzinfo=UTC)
+    assert exif_time(taken(kind, "0000:00:00 00:00:00"), HELSINKI) is None
+    assert exif_time(saved(RGB, kind), HELSINKI) is None
+
+
+@pytest.mark.parametrize(
+    ("pattern", "name", "expected"),
+    [
+        ("%Y-%m-%d/%H%M%S", "2026-07-01/080000.jpg", datetime(2026, 7, 1, 8, tzinfo=UTC)),
+        ("%Y-%m-%d/*", "2026-07-01/a.jpg", datetime(2026, 7, 1, 12, tzinfo=UTC)),
+        ("%Y-%m-%d/*", "2026-08-05/a.jpg", datetime(2026, 8, 5, tzinfo=UTC)),
+        ("%Y-%m-%d/*", "other.jpg", datetime(2026, 7, 1, 12, tzinfo=UTC)),
+    ],
+)
+def test_the_path_gives_the_time_and_exif_only_refines_it(pattern, name, expected):
+    archive = Archive("/a", "/a", pattern=PathPattern(pattern))
+    assert still_frame(archive, name, taken("JPEG", "2026:07:01 12:00:00")).time == expected
