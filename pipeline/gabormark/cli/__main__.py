@@ -1,0 +1,3 @@
+from gabormark.cli.main import main
+
+main()

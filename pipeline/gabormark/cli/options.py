@@ -1,0 +1,20 @@
+"""Options that several commands share."""
+
+from typing import Annotated
+
+import typer
+
+SOME_INPUTS_UNREADABLE = 3  # the exit status of a run that is done, but not for every input
+
+Workers = Annotated[
+    int | None,
+    typer.Option(min=1, metavar="N", help="Local Dask workers. Default: one a core.", show_default=False),
+]
+Scheduler = Annotated[
+    str | None,
+    typer.Option(metavar="ADDRESS", help="Use this Dask cluster instead of a local one.", show_default=False),
+]
+Results = Annotated[
+    str, typer.Argument(metavar="RESULTS", help="The results of `score`: a path, an s3:// URL or @name.")
+]
+Json = Annotated[bool, typer.Option("--json", help="Print JSON instead of text.")]

@@ -1,0 +1,134 @@
+"""Fixtures for the whole suite. Whatever is slow to make is made once a run."""
+
+import fcntl
+import os
+import shutil
+import subprocess
+import sys
+import uuid
+
+import pytest
+
+from tests import servers
+
+S3_PORT = pytest.StashKey[int]()
+
+
+def pytest_addoption(parser):
+    parser.addoption("--no-skips", action="store_true", help="Fail every test that would be skipped.")
+
+
+def pytest_configure(config):
+    # Set before any test, so that every process a test starts knows the server, and reaches no other.
+    config.stash[S3_PORT] = servers.free_port()
+    servers.use_s3_at(config.stash[S3_PORT])
+
+
+def _forbid_skip(report, config):
+    if report.skipped and not hasattr(report, "wasxfail") and config.getoption("--no-skips"):
+        report.outcome = "failed"
+        report.longrepr = f"--no-skips forbids this skip. {report.longrepr[-1]}"
+    return report
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    return _forbid_skip((yield), item.config)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_make_collect_report(collector):
+    return _forbid_skip((yield), collector.config)
+
+
+@pytest.fixture(scope="session")
+def made_once(tmp_path_factory):
+    """`made_once(name, make)` calls `make(path)` in one of the test processes, and gives the path to all."""
+    folder = tmp_path_factory.getbasetemp()
+    if "PYTEST_XDIST_WORKER" in os.environ:
+        folder = folder.parent
+
+    def once(name, make):
+        path, done = folder / name, folder / f"{name}.done"
+        with (folder / f"{name}.lock").open("w") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            if not done.exists():
+                shutil.rmtree(path, ignore_errors=True)
+                make(path)
+                done.touch()
+        return path
+
+    return once
+
+
+@pytest.fixture(scope="session")
+def scheduler():
+    """The address of a running cluster with two workers."""
+    with servers.dask_cluster(workers=2) as address:
+        yield address
+
+
+@pytest.fixture(scope="session")
+def s3_bucket(tmp_path_factory, pytestconfig):
+    if not servers.find_tool("weed"):
+        pytest.skip("SeaweedFS (`weed`) is not installed; .ci/run installs it.")
+    with servers.s3_server(tmp_path_factory.mktemp("s3"), pytestconfig.stash[S3_PORT]) as bucket:
+        yield bucket
+
+
+@pytest.fixture
+def s3(s3_bucket):
+    """The URL of an empty folder on a real S3 server."""
+    return f"{s3_bucket}/{uuid.uuid4().hex}"
+
+
+@pytest.fixture(params=["disk", "s3"])
+def anywhere(request, tmp_path):
+    """The location of an empty folder, once on disk and once on S3."""
+    return request.getfixturevalue("s3") if request.param == "s3" else str(tmp_path / "anywhere")
+
+
+@pytest.fixture(scope="session")
+def sample_folder(made_once):
+    """What `gabormark sample` writes. Do not change it."""
+    from gabormark.sample import write_sample
+
+    return made_once("sample", write_sample)
+
+
+def _trained(preset, made_once, sample_folder, scheduler):
+    from gabormark.jobs.train import train
+
+    labels = str(sample_folder / "train.csv")
+    return made_once(
+        f"{preset}.model", lambda out: train(labels, str(out), preset=preset, scheduler=scheduler)
+    )
+
+
+@pytest.fixture(scope="session")
+def paper_model(made_once, sample_folder, scheduler):
+    return _trained("paper", made_once, sample_folder, scheduler)
+
+
+@pytest.fixture(scope="session")
+def auto_model(made_once, sample_folder, scheduler):
+    return _trained("auto", made_once, sample_folder, scheduler)
+
+
+@pytest.fixture(scope="session")
+def shared_data():
+    folder = servers.ROOT.parent / "shared" / "data"
+    if not folder.is_dir():
+        pytest.skip("The real data sets are not in ../shared/data.")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def command():
+    """`command("score", ...)` runs gabormark in a new process, and returns it with its output as text."""
+
+    def run(*arguments, **options):
+        line = [sys.executable, "-m", "gabormark.cli", *map(str, arguments)]
+        return subprocess.run(line, capture_output=True, text=True, timeout=600, **options)
+
+    return run
