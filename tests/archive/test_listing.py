@@ -24,11 +24,6 @@ NAMES = [
 ]
 
 
-@pytest.fixture(params=["disk", "s3"])
-def root(request, tmp_path):
-    return str(tmp_path) if request.param == "disk" else request.getfixturevalue("s3_folder")
-
-
 def fill(root, names):
     for name in names:
         storage.write_bytes(storage.join(root, name), b"x")
@@ -42,9 +37,9 @@ def utc(*parts):
     return datetime(*parts, tzinfo=UTC)
 
 
-def test_folder_gives_its_media_and_counts_the_rest(root):
-    fill(root, NAMES)
-    sources = Listing(Archive.at(root))
+def test_folder_gives_its_media_and_counts_the_rest(anywhere):
+    fill(anywhere, NAMES)
+    sources = Listing(Archive.at(anywhere))
     found = {source.name: source for source in sources}
     assert sorted(found) == ["B.JPG", "a.jpg", "x/c.mp4", "x/y/d.jpg", "день 1/写真 #2%.png"]
     assert sources.ignored == 3
@@ -52,20 +47,20 @@ def test_folder_gives_its_media_and_counts_the_rest(root):
     assert all(storage.read_bytes(sources.archive.location_of(name)) == b"x" for name in found)
 
 
-def test_globs_and_single_files(root):
-    fill(root, NAMES)
-    assert listed(Archive.at(f"{root}/*.jpg")) == ["a.jpg"]
-    assert listed(Archive.at(f"{root}/**/*.jpg")) == ["a.jpg", "x/y/d.jpg"]
-    assert listed(Archive.at(f"{root}/*/y/*")) == ["x/y/d.jpg"]
-    assert listed(Archive.at(f"{root}/x/*")) == ["c.mp4"]
-    assert listed(Archive.at(f"{root}/x/c.mp4")) == ["c.mp4"]
+def test_globs_and_single_files(anywhere):
+    fill(anywhere, NAMES)
+    assert listed(Archive.at(f"{anywhere}/*.jpg")) == ["a.jpg"]
+    assert listed(Archive.at(f"{anywhere}/**/*.jpg")) == ["a.jpg", "x/y/d.jpg"]
+    assert listed(Archive.at(f"{anywhere}/*/y/*")) == ["x/y/d.jpg"]
+    assert listed(Archive.at(f"{anywhere}/x/*")) == ["c.mp4"]
+    assert listed(Archive.at(f"{anywhere}/x/c.mp4")) == ["c.mp4"]
 
 
-def test_version_changes_with_the_file(root):
-    fill(root, ["a.jpg"])
-    (before,), (again,) = Listing(Archive.at(root)), Listing(Archive.at(root))
-    storage.write_bytes(f"{root}/a.jpg", b"longer")
-    (after,) = Listing(Archive.at(root))
+def test_version_changes_with_the_file(anywhere):
+    fill(anywhere, ["a.jpg"])
+    (before,), (again,) = Listing(Archive.at(anywhere)), Listing(Archive.at(anywhere))
+    storage.write_bytes(f"{anywhere}/a.jpg", b"longer")
+    (after,) = Listing(Archive.at(anywhere))
     assert before.version == again.version != after.version
     assert after.size == 6
 
@@ -97,7 +92,7 @@ def test_missing_folder_is_an_error(tmp_path):
     "pattern",
     ["{camera}/%Y/%m/%d/%H%M", "%d.%m.%Y/{camera}/%H%M", "{camera}_%Y%m%d_%H%M", "{camera}/%Y-%j-%H"],
 )
-def test_window_keeps_exactly_its_files(root, pattern, monkeypatch):
+def test_window_keeps_exactly_its_files(anywhere, pattern, monkeypatch):
     monkeypatch.setattr("gabormark.storage.s3.PAGE", 2)
     zone = ZoneInfo("Pacific/Auckland")
     times = [utc(2025, 12, 20) + timedelta(hours=37 * step) for step in range(14)]
@@ -106,9 +101,9 @@ def test_window_keeps_exactly_its_files(root, pattern, monkeypatch):
         for time in times
         for camera in ["gate", "gate_2"]
     }
-    fill(root, [*names, "stray.jpg"])
+    fill(anywhere, [*names, "stray.jpg"])
     sources = Listing(
-        Archive(root, root, pattern=PathPattern(pattern, zone), window=Window(times[5], times[9]))
+        Archive(anywhere, anywhere, pattern=PathPattern(pattern, zone), window=Window(times[5], times[9]))
     )
     expected = sorted(name for name, time in names.items() if times[5] <= time < times[9])
     assert sorted(source.name for source in sources) == expected
@@ -116,17 +111,15 @@ def test_window_keeps_exactly_its_files(root, pattern, monkeypatch):
 
 
 @pytest.mark.parametrize("pattern", ["{camera}/%Y-%m-%d/%H", "{camera}_%Y%m%d_%H"])
-def test_window_does_not_list_the_past(s3_folder, pattern, monkeypatch):
+def test_window_does_not_list_the_past(s3, pattern, monkeypatch):
     monkeypatch.setattr("gabormark.storage.s3.PAGE", 2)
     days = [utc(2026, 1, 1) + timedelta(days=day) for day in range(40)]
-    fill(s3_folder, [day.strftime(pattern.format(camera="gate")) + ".jpg" for day in days])
+    fill(s3, [day.strftime(pattern.format(camera="gate")) + ".jpg" for day in days])
     seen, wants_file = [], Listing._wants_file
     monkeypatch.setattr(
         Listing, "_wants_file", lambda self, name: seen.append(name) or wants_file(self, name)
     )
-    assert (
-        len(listed(Archive(s3_folder, s3_folder, pattern=PathPattern(pattern), window=Window(days[-2])))) == 2
-    )
+    assert len(listed(Archive(s3, s3, pattern=PathPattern(pattern), window=Window(days[-2])))) == 2
     assert len(seen) <= 5
 
 

@@ -24,7 +24,7 @@ _log = logging.getLogger(__name__)
 
 
 class Region(NamedTuple):
-    """The part of a camera's frame to search: pixels from each minimum up to, but not including, its maximum."""
+    """The part of a frame to search: pixels from each minimum up to, but not including, its maximum."""
 
     x_min: int
     y_min: int
@@ -72,7 +72,7 @@ class Archive:
 
 
 class Listing:
-    """The sources of an archive, streamed in a fixed order. Memory follows the largest folder, not the archive.
+    """An archive's sources, streamed in a fixed order. Memory follows the largest folder.
 
     Once it has been read, `ignored` counts files that are not media, and `unmatched` counts
     files and folders that a window had to leave out because their paths do not fit the pattern.

@@ -84,7 +84,7 @@ class PathPattern:
         return self._read(self._folders[depth].fullmatch(folder))
 
     def skip_to(self, name: str, window: Window) -> str | None:
-        """Where a sorted listing that has reached `name` can go on from, if the names next to it are unwanted.
+        """Where a sorted listing that has reached `name` can jump to without missing the window.
 
         A jump stays among names that start alike and have the same year, because beyond
         those lie other cameras' names (`gate_2026…` sorts before `gate_2_…`).

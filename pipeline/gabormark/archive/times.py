@@ -21,7 +21,7 @@ def parse_duration(text: str) -> timedelta:
 
 
 def parse_moment(moment: Moment, zone: tzinfo = UTC) -> datetime:
-    """Read an ISO date or time, or a duration meaning that long ago, as UTC. `zone` is used if none is given."""
+    """Read an ISO date or time (in `zone` unless it says), or a duration meaning that long ago."""
     text = str(moment).strip()
     try:
         return datetime.now(UTC) - parse_duration(text)

@@ -69,7 +69,7 @@ def split_video(file: BinaryIO, *, every: int = 1, frames: int = SPAN_FRAMES) ->
 
 
 def decode_span(file: BinaryIO, span: Span, *, colour: bool = False) -> Iterator[VideoFrame]:
-    """Yield each wanted frame of a span in order, upright, as grey or RGB uint8. A lost one has an `error`."""
+    """Yield a span's wanted frames in order, upright, as grey or RGB. A lost one has an `error`."""
     reformatter, stop = VideoReformatter(), span.stop
     numbered = _counted(file, span) if span.timestamps is None else _timed(file, span, span.timestamps)
     for index, offset, frame in numbered:

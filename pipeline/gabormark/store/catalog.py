@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, cast
+from typing import TYPE_CHECKING, Any, Literal
 from zoneinfo import ZoneInfo
 
 from gabormark import storage
@@ -60,12 +60,10 @@ def open_archive(location: Location, *, since: Moment | None = None, until: Mome
         archive, lookback = Archive.at(resolve(location, "archives")), None
     else:
         entry: ArchiveEntry = read_catalog().entry("archives", name)
-        described = {
-            "pattern": entry.path_pattern(),
-            "zone": ZoneInfo(entry.timezone),
-            "regions": entry.regions,
-        }
-        archive, lookback = replace(Archive.at(entry.path), **cast(Any, described)), entry.lookback
+        zone, lookback = ZoneInfo(entry.timezone), entry.lookback
+        archive = replace(
+            Archive.at(entry.path), pattern=entry.path_pattern(), zone=zone, regions=entry.regions
+        )
     if since is None and until is None:
         return replace(archive, window=Window(datetime.now(UTC) - lookback)) if lookback else archive
     if not (archive.pattern and archive.pattern.has_time):
@@ -81,7 +79,7 @@ def open_archive(location: Location, *, since: Moment | None = None, until: Mome
 
 @dataclass(frozen=True)
 class Catalog:
-    """A catalog file. An entry is checked when it is used, so one team's mistake does not stop another's job."""
+    """A catalog file. An entry is checked when it is used, so a wrong one stops only its own jobs."""
 
     location: str
     sections: dict[str, dict[str, Any]]
@@ -122,7 +120,7 @@ class Catalog:
     def _missing(self, section: str, name: str) -> str:
         elsewhere = [other for other, entries in self.sections.items() if name in entries]
         if elsewhere:
-            return f"@{name} is under `{elsewhere[0]}` in {self.location}, but one of `{section}` is needed here."
+            return f"@{name} is under `{elsewhere[0]}` in {self.location}, but must be under `{section}`."
         return f"{self.location} has no @{name} under `{section}`. {_suggest(name, self.sections[section])}"
 
 
@@ -149,7 +147,7 @@ def read_catalog(location: Location | None = None) -> Catalog:
         raise GabormarkError(f"{location} is not a catalog. It needs sections such as `archives:`.")
     if str(version := document.pop("version", FORMAT_VERSION)) != str(FORMAT_VERSION):
         raise GabormarkError(
-            f"{location} has format version {version}, and this gabormark reads {FORMAT_VERSION}. Upgrade it."
+            f"{location} has format version {version}, not {FORMAT_VERSION}. Upgrade gabormark."
         )
     for section, entries in document.items():
         if section not in SECTIONS:

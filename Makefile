@@ -1,0 +1,54 @@
+# Needs only make and Python 3.11 or later. Everything is installed into .venv.
+PYTHON ?= python3
+PYTEST_FLAGS ?=
+
+BIN := .venv/bin
+LOCK := requirements.lock
+INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python --constraint $(LOCK) --editable .
+
+.PHONY: help demo test lint format benchmark-setup lock
+
+help:
+	@echo "make demo             render a sample, then train, evaluate, score and report on it"
+	@echo "make test             run the tests"
+	@echo "make lint             run ruff, mypy and the import check"
+	@echo "make format           let ruff fix and format the code"
+	@echo "make benchmark-setup  install what benchmarks/ needs"
+	@echo "make lock             update $(LOCK) after editing pyproject.toml"
+
+demo: .venv/installed
+	test -f demo/data_catalog.yaml || $(BIN)/gabormark sample demo
+	$(BIN)/gabormark-flows run train-and-score demo/train.csv demo/frames --model demo/plates.model \
+		--out demo/results --test-labels demo/test.csv --rescore --report demo/report.html
+
+test: .venv/installed-test
+	$(BIN)/pytest -n 2 --dist loadgroup $(PYTEST_FLAGS)
+
+lint: .venv/installed-test
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+format: .venv/installed-test
+	$(BIN)/ruff check --fix-only
+	$(BIN)/ruff format
+
+benchmark-setup: .venv/installed-benchmarks .venv/installed-test
+
+lock: | $(BIN)/uv
+	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --custom-compile-command "make lock" \
+		pyproject.toml --group test --group benchmarks --output-file $(LOCK)
+
+$(BIN)/uv:
+	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Run make with PYTHON=python3.11 or later.")'
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check $$(grep '^uv==' $(LOCK))
+
+.venv/installed: pyproject.toml $(LOCK) | $(BIN)/uv
+	$(INSTALL)
+	@touch $@
+
+.venv/installed-%: pyproject.toml $(LOCK) | $(BIN)/uv
+	$(INSTALL) --group $*
+	@touch $@ .venv/installed
