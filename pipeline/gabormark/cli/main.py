@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from gabormark.cli.sample import sample
 from gabormark.errors import GabormarkError, UsageError
 
 app = typer.Typer(
@@ -42,6 +43,7 @@ def _about(
 
 
 # Commands, in the order of --help.
+app.command()(sample)
 
 
 def main() -> None:

@@ -1,1 +1,1 @@
-"""Label files: one reader a format."""
+"""Labels: reading what labelling tools export, checking it, and writing it back."""

@@ -1,0 +1,30 @@
+"""Labels as the rest of the project sees them, whichever tool wrote them."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+CORNERS = ("top_left", "top_right", "bottom_right", "bottom_left")
+
+
+@dataclass(frozen=True)
+class LabelledImage:
+    """`points` is (objects, landmarks, 2), NaN where hidden. No objects means labelled as empty."""
+
+    name: str
+    location: str
+    points: np.ndarray
+    group: str
+
+
+@dataclass(frozen=True)
+class LabelSet:
+    """Landmarks and images in name order, and objects from left to right, however a file lists them."""
+
+    landmarks: tuple[str, ...]
+    images: tuple[LabelledImage, ...]
+
+    @property
+    def points(self) -> np.ndarray:
+        """Every image's objects together: (objects, landmarks, 2)."""
+        return np.concatenate([image.points for image in self.images])

@@ -1,0 +1,72 @@
+"""The sample as files: an archive of frames, labels for training and testing, and a catalog."""
+
+from collections.abc import Iterator
+from datetime import datetime, timedelta
+from importlib.resources import files
+from os import PathLike, fspath
+
+from gabormark import storage
+from gabormark.errors import GabormarkError, UsageError
+from gabormark.labels.records import CORNERS, LabelledImage, LabelSet
+from gabormark.labels.write import labels_csv
+from gabormark.sample.render import FRAME_SIZE, SMALLEST_FRAME, SampleFrame, render_frame
+
+_CAMERAS = ("north", "south")
+_START, _SPAN = datetime(2026, 3, 2), timedelta(days=2)
+_CATALOG = "data_catalog.yaml"
+
+
+def write_sample(
+    directory: str | PathLike[str],
+    *,
+    frames: int = 120,
+    train: int = 60,
+    test: int = 40,
+    size: tuple[int, int] = FRAME_SIZE,
+    seed: int = 0,
+) -> str:
+    """Write frames/, train/, test/, train.csv, test.csv and data_catalog.yaml; return the folder.
+
+    The counts are of images, and no image is in two of the sets.
+    """
+    if size[0] < SMALLEST_FRAME[0] or size[1] < SMALLEST_FRAME[1]:
+        raise UsageError("A plate needs a frame of at least {} × {} pixels.".format(*SMALLEST_FRAME))
+    folder = storage.absolute(fspath(directory))
+    catalog = files(__package__).joinpath("catalog.yaml").read_bytes()
+    _refuse_to_overwrite(folder, catalog)
+    storage.write_bytes(storage.join(folder, _CATALOG), catalog)
+    for stream, (name, count) in enumerate({"train": train, "test": test}.items(), 1):
+        images = tuple(_write_labelled(folder, name, count, size, (seed, stream)))
+        storage.write_bytes(storage.join(folder, f"{name}.csv"), labels_csv(LabelSet(CORNERS, images)))
+    for name, frame in _archive(frames, size, seed):
+        storage.write_bytes(storage.join(folder, "frames", name), frame.jpeg())
+    return folder
+
+
+def _refuse_to_overwrite(folder: str, catalog: bytes) -> None:
+    """An earlier sample, known by its catalog, may be replaced. Anyone else's files may not."""
+    existing = storage.join(folder, _CATALOG)
+    if storage.exists(existing) and storage.read_bytes(existing) == catalog:
+        return
+    for name in (_CATALOG, "train.csv", "test.csv", "train", "test", "frames"):
+        if storage.exists(storage.join(folder, name)):
+            raise GabormarkError(f"{folder} already holds {name}. Write the sample to a new folder.")
+
+
+def _write_labelled(
+    folder: str, name: str, count: int, size: tuple[int, int], seed: tuple[int, int]
+) -> Iterator[LabelledImage]:
+    for index in range(count):
+        frame = render_frame((*seed, index), size, camera=index % len(_CAMERAS))
+        image = f"{name}/{index + 1:04d}.jpg"
+        storage.write_bytes(storage.join(folder, image), frame.jpeg())
+        yield LabelledImage(image, storage.join(folder, image), frame.points.round(2), image)
+
+
+def _archive(count: int, size: tuple[int, int], seed: int) -> Iterator[tuple[str, SampleFrame]]:
+    """Frames spread over two days (a second apart, if they do not fit), the cameras taking turns."""
+    step = max(_SPAN / max(count, 1), timedelta(seconds=1))
+    for index in range(count):
+        time, camera = _START + index * step, index % len(_CAMERAS)
+        frame = render_frame((seed, 0, index), size, camera=camera, night=not 5 <= time.hour < 22)
+        yield f"{_CAMERAS[camera]}/{time:%Y-%m-%d/%H%M%S}.jpg", frame
