@@ -62,7 +62,7 @@ def _limit_threads() -> None:
         return
     # numba refuses a change of its variable once it has started its threads.
     started = {"NUMBA_NUM_THREADS"} if "numba" in sys.modules else set()
-    os.environ.update({name: "1" for name in ONE_THREAD.keys() - started})
+    os.environ.update(dict.fromkeys(ONE_THREAD.keys() - started, "1"))
     import cv2
     from threadpoolctl import threadpool_limits
 

@@ -165,10 +165,11 @@ def list_folder(url: str) -> tuple[list[str], list[File]]:
     return sorted(folder[start:] for folder in listing["common_prefixes"]), sorted(files)
 
 
-def list_files(url: str) -> Iterator[File]:
+def list_files(url: str, after: str = "") -> Iterator[File]:
     with _opened("list", url) as (store, key):
         start = len(key) + bool(key)
-        for page in store.list(key or None, chunk_size=PAGE):
+        offset = f"{key}/{after}".removeprefix("/") if after else None
+        for page in store.list(key or None, offset=offset, chunk_size=PAGE):
             yield from (_file(item, start) for item in page if item["path"] != key)
 
 
