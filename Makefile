@@ -18,8 +18,7 @@ help:
 
 demo: .venv/installed
 	test -f demo/data_catalog.yaml || $(BIN)/gabormark sample demo
-	$(BIN)/gabormark-flows run train-and-score demo/train.csv demo/frames --model demo/plates.model \
-		--out demo/results --test-labels demo/test.csv --rescore --report demo/report.html
+	GABORMARK_CATALOG=data_catalog.yaml PREFECT_HOME=demo/prefect $(BIN)/gabormark-flows run job demo
 
 test: .venv/installed-test
 	$(BIN)/pytest -n 2 --dist loadgroup $(PYTEST_FLAGS)

@@ -121,7 +121,7 @@ class Catalog:
         elsewhere = [other for other, entries in self.sections.items() if name in entries]
         if elsewhere:
             return f"@{name} is under `{elsewhere[0]}` in {self.location}, but must be under `{section}`."
-        return f"{self.location} has no @{name} under `{section}`. {_suggest(name, self.sections[section])}"
+        return f"{self.location} has no @{name} under `{section}`. {suggest(name, self.sections[section])}"
 
 
 def find_catalog() -> str:
@@ -132,7 +132,7 @@ def find_catalog() -> str:
         if (folder / FILE_NAME).is_file():
             return str(folder / FILE_NAME)
     raise GabormarkError(
-        f"There is no {FILE_NAME} in {Path.cwd()} or above it. Run from its folder, or set {CATALOG_VARIABLE}."
+        f"There is no {FILE_NAME} in {Path.cwd()} or above it. Go to its folder, or set {CATALOG_VARIABLE}."
     )
 
 
@@ -151,7 +151,7 @@ def read_catalog(location: Location | None = None) -> Catalog:
         )
     for section, entries in document.items():
         if section not in SECTIONS:
-            raise GabormarkError(f"{location}: `{section}` is not a section. {_suggest(section, SECTIONS)}")
+            raise GabormarkError(f"{location}: `{section}` is not a section. {suggest(section, SECTIONS)}")
         if not isinstance(entries or {}, dict):
             raise GabormarkError(f"{location}: under `{section}`, write each entry as `name:`, with no dash.")
     return Catalog(location, {section: document.get(section) or {} for section in SECTIONS})
@@ -184,14 +184,15 @@ def _explain(detail: "ErrorDetails", known: Iterable[str]) -> str:
     if detail["type"] == "extra_forbidden" and _SECRET.search(key):
         return f"`{key}` does not belong in a catalog. Give credentials in the environment."
     if detail["type"] == "extra_forbidden":
-        return f"`{key}` is not a key here. {_suggest(key, known)}"
+        return f"`{key}` is not a key here. {suggest(key, known)}"
     if detail["type"].startswith("missing"):
         return f"`{key}` is missing. Add it."
     message = detail["msg"].removeprefix("Value error, ")
     return f"`{key}`: {message}." if key else f"{message}."
 
 
-def _suggest(word: str, known: Iterable[str]) -> str:
+def suggest(word: str, known: Iterable[str]) -> str:
+    """A sentence that points from a wrong word to the known ones."""
     if close := difflib.get_close_matches(word.lower(), list(known), 1):
         return f"Did you mean `{close[0]}`?"
     return f"Choose from: {', '.join(known)}." if known else "Add it there."
