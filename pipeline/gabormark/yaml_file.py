@@ -1,5 +1,6 @@
 """Reading YAML that users write, safely and with errors that name the place."""
 
+import re
 from typing import Any
 
 import yaml
@@ -12,6 +13,8 @@ MAX_DEPTH = 32
 MAX_VALUES = 200_000
 
 _MERGE = "tag:yaml.org,2002:merge"
+# Text pasted from a web page has these, and YAML would take them for part of a key.
+_NO_BREAK_SPACE = re.compile("(?m)^ *(?:[\\w-]+:)?\N{NO-BREAK SPACE}".encode())
 
 
 def read_yaml(location: str) -> Any:
@@ -19,6 +22,11 @@ def read_yaml(location: str) -> Any:
     data = storage.read_bytes(location)
     if len(data) > MAX_BYTES:
         raise GabormarkError(f"{location} is past the limit of {MAX_BYTES // 10**6} MB for a YAML file.")
+    if space := _NO_BREAK_SPACE.search(data):
+        number = data.count(b"\n", 0, space.end()) + 1
+        raise GabormarkError(
+            f"{location}, line {number}: it has a no-break space. Type plain spaces instead."
+        )
     try:
         return yaml.load(data, _Loader)
     except yaml.MarkedYAMLError as error:

@@ -123,6 +123,9 @@ def test_durations():
         ("archives: {a: {path: x, regions: {'*': [9, 0, 5, 9]}}}", "x_min, y_min, x_max, y_max"),
         ("archives:\n  a:\n    path: x\n  a:\n    path: y", "line 4: a is given twice"),
         ("archives:\n  a:\n    pattern: {camera}/%Y", "line 3: .* put quotes"),
+        ("archives:\n\xa0\xa0a: {path: x}", "line 2: .* no-break space"),
+        ("archives:\n  a:\n    path:\xa0x", "line 3: .* no-break space"),
+        ("archives: {a: {path: 010}}", "`path` must be text. Put quotes"),
         ("archives:\n\ta: x", "line 2: .* not tabs"),
         ("archives: !!python/object/apply:print [x]", "line 1: could not determine a constructor"),
     ],
@@ -143,6 +146,11 @@ def test_secrets_are_refused_and_not_repeated(write, monkeypatch, entry):
     with pytest.raises(GabormarkError, match=r"(?i)credentials|secret") as error:
         resolve("@a", "archives")
     assert "hunter2" not in str(error.value)
+
+
+def test_flow_names_in_any_spelling(write):
+    write("jobs: {a: {flow: Train_and_Score}}")
+    assert read_catalog().jobs()["a"].flow == "train-and-score"
 
 
 def test_wrong_cron(write):

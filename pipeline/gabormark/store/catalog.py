@@ -187,6 +187,8 @@ def _explain(detail: "ErrorDetails", known: Iterable[str]) -> str:
         return f"`{key}` is not a key here. {suggest(key, known)}"
     if detail["type"].startswith("missing"):
         return f"`{key}` is missing. Add it."
+    if detail["type"] == "string_type":
+        return f"`{key}` must be text. Put quotes around it."
     message = detail["msg"].removeprefix("Value error, ")
     return f"`{key}`: {message}." if key else f"{message}."
 

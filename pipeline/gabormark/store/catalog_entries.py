@@ -13,7 +13,7 @@ from gabormark.archive.pattern import PathPattern
 from gabormark.archive.times import parse_duration
 
 
-def _without_secrets(path: str) -> str:
+def without_secrets(path: str) -> str:
     if re.match(r"\w+://", path) and "@" in urlsplit(path).netloc:
         raise ValueError("a URL must not hold credentials; set AWS_ACCESS_KEY_ID and the like instead")
     return path
@@ -45,13 +45,14 @@ def _valid_cron(cron: str) -> str:
     return cron
 
 
-Location = Annotated[str, Field(min_length=1), AfterValidator(_without_secrets)]
+Location = Annotated[str, Field(min_length=1), AfterValidator(without_secrets)]
 ZoneName = Annotated[str, AfterValidator(_known_zone)]
+FlowName = Literal["train", "score", "cubes", "tune", "train-and-score", "retrain"]
 Duration = Annotated[timedelta, BeforeValidator(lambda value: parse_duration(str(value)))]
 
 
 class _Described(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid", coerce_numbers_to_str=True)
+    model_config = ConfigDict(frozen=True, extra="forbid")
 
     description: str = ""
 
@@ -96,7 +97,7 @@ class ArchiveEntry(Entry):
 class JobEntry(_Described):
     """A flow with its parameters, and when to run it."""
 
-    flow: Literal["train", "score", "cubes", "tune", "train-and-score", "retrain"]
+    flow: Annotated[FlowName, BeforeValidator(lambda name: str(name).lower().replace("_", "-"))]
     cron: Annotated[str, AfterValidator(_valid_cron)] | None = None
     timezone: ZoneName = "UTC"
     parameters: dict[str, Any] = {}
