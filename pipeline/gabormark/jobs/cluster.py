@@ -5,8 +5,9 @@ import queue
 import time
 import uuid
 from collections.abc import Callable, Iterable, Iterator, Sized
-from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import dataclass
+from concurrent.futures import CancelledError
+from contextlib import ExitStack, closing, contextmanager, suppress
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import cloudpickle
@@ -28,11 +29,8 @@ POLL_SECONDS = 1.0
 log = logging.getLogger(__name__)
 
 
-@dataclass
-class _Task:
-    index: int
-    call: bytes
-    resubmissions: int = 0
+class SchedulerUnavailable(GabormarkError):
+    """The scheduler cannot be reached, which may pass."""
 
 
 class Cluster:
@@ -48,7 +46,7 @@ class Cluster:
     def workers(self) -> int:
         """How many workers there are now, and at least one."""
         if time.monotonic() - self._counted_at > POLL_SECONDS:
-            with self._connected():
+            with _connected(self._client):
                 self._workers = self._client.scheduler_info(n_workers=0)["n_workers"]
             self._counted_at = time.monotonic()
         return max(self._workers, 1)
@@ -56,9 +54,13 @@ class Cluster:
     def share(self, value: Any) -> Shared:
         """A handle to pass to `map` in place of a large value, which then travels once to each worker."""
         shared = Shared(self._client.id, uuid.uuid4().hex)
-        with self._connected():
+        with _connected(self._client):
             self._client.set_metadata([SHARED_VALUES, shared.client, shared.key], cloudpickle.dumps(value))
         return shared
+
+    def tasks(self) -> "closing[Tasks]":
+        """For work in which one result decides the next task."""
+        return closing(Tasks(self._client, self._check))
 
     def map(
         self, function: Callable[..., Result], items: Iterable[Any], *arguments: Any, description: str
@@ -84,82 +86,104 @@ class Cluster:
         self, function: Callable[..., Any], items: Iterable[Any], arguments: tuple[Any, ...], held: Sized
     ) -> Iterator[tuple[int, Any]]:
         """Keep a bounded window of tasks going. It narrows while the caller holds many results back."""
-        tasks = (_Task(n, cloudpickle.dumps((function, item, *arguments))) for n, item in enumerate(items))
-        running: dict[Future, _Task] = {}
-        finished: queue.SimpleQueue[Future] = queue.SimpleQueue()
-
-        def submit(task: _Task) -> None:
-            with self._connected():
-                key = f"{getattr(function, '__name__', 'task')}-{uuid.uuid4().hex}"
-                future = self._client.submit(run_task, installed_version(), task.call, key=key)
-            running[future] = task
-            future.add_done_callback(finished.put)
-
-        try:
+        numbered = enumerate(items)
+        with self.tasks() as tasks:
             while True:
                 window = TASKS_A_WORKER * self.workers
-                while len(running) < window and len(held) <= window and (task := next(tasks, None)):
-                    submit(task)
-                if not running:
+                while len(tasks) < window and len(held) <= window and (pair := next(numbered, None)):
+                    tasks.submit(pair[0], function, pair[1], *arguments)
+                if not tasks:
                     return
-                future = self._wait(finished)
-                task = running.pop(future)
-                try:
-                    yield task.index, self._result(future)
-                except _WorkersDied as error:
-                    if task.resubmissions == RESUBMISSIONS:
-                        raise error from None
-                    submit(_Task(task.index, task.call, task.resubmissions + 1))
-        finally:
-            for future in running:
+                yield tasks.next_finished()
+
+
+@dataclass(frozen=True)
+class _Task:
+    tag: Any
+    name: str
+    call: bytes
+    priority: int
+    resubmissions: int = 0
+
+
+class Tasks:
+    """Tasks that are running. Made by `Cluster.tasks`."""
+
+    def __init__(self, client: "Client", check: Callable[[], None]) -> None:
+        self._client, self._check = client, check
+        self._running: dict[Future, _Task] = {}
+        self._finished: queue.SimpleQueue[Future] = queue.SimpleQueue()
+
+    def __len__(self) -> int:
+        return len(self._running)
+
+    def submit(self, tag: Any, function: Callable[..., Any], *arguments: Any, priority: int = 0) -> None:
+        """Start `function(*arguments)`. `tag` stays here, and comes back with the result."""
+        name = getattr(function, "__name__", "task")
+        self._start(_Task(tag, name, cloudpickle.dumps((function, *arguments)), priority))
+
+    def next_finished(self) -> tuple[Any, Any]:
+        """Wait for any task, and return its tag and result or raise its error."""
+        from distributed import KilledWorker
+
+        while True:
+            future = self._wait()
+            task = self._running.pop(future)
+            try:
+                with _connected(self._client):
+                    return task.tag, future.result()
+            except KilledWorker:
+                if task.resubmissions == RESUBMISSIONS:
+                    raise GabormarkError(
+                        "A task killed every worker that tried it. They may need more memory."
+                    ) from None
+                self._start(replace(task, resubmissions=task.resubmissions + 1))
+            except ModuleNotFoundError as error:
+                raise GabormarkError(
+                    f"The cluster lacks {error.name}. Install gabormark {installed_version()} "
+                    "on the scheduler and on every worker."
+                ) from error
+            finally:
                 future.release()
 
-    def _wait(self, finished: "queue.SimpleQueue[Future]") -> "Future":
+    def close(self) -> None:
+        for future in self._running:
+            future.release()
+
+    def _start(self, task: _Task) -> None:
+        with _connected(self._client):
+            key = f"{task.name}-{uuid.uuid4().hex}"
+            future = self._client.submit(
+                run_task, installed_version(), task.call, key=key, priority=task.priority
+            )
+        self._running[future] = task
+        future.add_done_callback(self._finished.put)
+
+    def _wait(self) -> "Future":
         while True:
             with suppress(queue.Empty):
-                return finished.get(timeout=POLL_SECONDS)
+                return self._finished.get(timeout=POLL_SECONDS)
             self._check()
             if self._client.status != "running":
                 raise _lost_scheduler()
 
-    def _result(self, future: "Future") -> Any:
-        from distributed import KilledWorker
 
-        try:
-            with self._connected():
-                return future.result()
-        except KilledWorker as error:
-            raise _WorkersDied(
-                "A task killed every worker that tried it. They may need more memory."
-            ) from error
-        except ModuleNotFoundError as error:
-            raise GabormarkError(
-                f"The cluster lacks {error.name}. Install gabormark {installed_version()} "
-                "on the scheduler and on every worker."
-            ) from error
-        finally:
-            future.release()
+@contextmanager
+def _connected(client: "Client") -> Iterator[None]:
+    from distributed.comm import CommClosedError
 
-    @contextmanager
-    def _connected(self) -> Iterator[None]:
-        from concurrent.futures import CancelledError
-
-        from distributed.comm import CommClosedError
-
-        try:
-            yield
-        except Exception as error:
-            if isinstance(error, CancelledError | CommClosedError) or self._client.status != "running":
-                raise _lost_scheduler() from error
-            raise
+    try:
+        yield
+    except Exception as error:
+        if isinstance(error, CancelledError | CommClosedError) or client.status != "running":
+            raise _lost_scheduler() from error
+        raise
 
 
-class _WorkersDied(GabormarkError):
-    pass
-
-
-def _lost_scheduler() -> GabormarkError:
-    return GabormarkError("Lost the connection to the Dask scheduler. Run the command again once it is back.")
+def _lost_scheduler() -> SchedulerUnavailable:
+    return SchedulerUnavailable(
+        "Lost the connection to the Dask scheduler. Run the command again once it is back."
+    )
 
 
 def check_cluster_choice(workers: int | None, scheduler: str | None) -> None:
@@ -217,7 +241,7 @@ def _existing_cluster(address: str) -> Iterator[Cluster]:
         client = Client(address, set_as_default=False)
     except (OSError, ValueError, TypeError, RuntimeError) as error:
         hint = " TLS needs DASK_DISTRIBUTED__COMM__TLS__CA_FILE, __CLIENT__CERT and __CLIENT__KEY."
-        raise GabormarkError(
+        raise (SchedulerUnavailable if isinstance(error, OSError) else GabormarkError)(
             f"Cannot connect to the Dask scheduler at {address}: {error}." + hint * address.startswith("tls:")
         ) from error
     with client:
