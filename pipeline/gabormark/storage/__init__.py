@@ -4,6 +4,7 @@ Every failure is a `StorageError` that names the location. S3 requests are first
 """
 
 from collections.abc import Iterator
+from contextlib import AbstractContextManager
 from types import ModuleType
 from typing import Any, BinaryIO
 
@@ -22,6 +23,7 @@ __all__ = [
     "delete_folder",
     "describe",
     "exists",
+    "explained",
     "is_url",
     "join",
     "list_files",
@@ -100,3 +102,8 @@ def list_files(location: str) -> Iterator[File]:
 def zarr_store(location: str) -> Any:
     """A store for `zarr.open_group` or `xarray.open_zarr`."""
     return _backend(location).zarr_store(location)
+
+
+def explained(action: str, location: str) -> AbstractContextManager[Any]:
+    """Turn the faults that a `zarr_store` raises inside the block into `StorageError`s."""
+    return _backend(location).explained(action, location)

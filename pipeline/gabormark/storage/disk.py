@@ -16,7 +16,7 @@ def _explain(error: OSError, action: str, path: str) -> StorageError:
 
 
 @contextmanager
-def _explained(action: str, path: str) -> Iterator[None]:
+def explained(action: str, path: str) -> Iterator[None]:
     try:
         yield
     except OSError as error:
@@ -33,7 +33,7 @@ def read_bytes(path: str) -> bytes:
 
 
 def open_file(path: str) -> BinaryIO:
-    with _explained("read", path):
+    with explained("read", path):
         return Path(path).open("rb")
 
 
@@ -62,12 +62,12 @@ def _sync_folder(folder: Path) -> None:
 
 
 def write_bytes(path: str, data: bytes) -> None:
-    with _explained("write", path), _written_beside(path, data) as temporary:
+    with explained("write", path), _written_beside(path, data) as temporary:
         temporary.replace(path)
 
 
 def create(path: str, data: bytes) -> bool:
-    with _explained("write", path), _written_beside(path, data) as temporary:
+    with explained("write", path), _written_beside(path, data) as temporary:
         try:
             os.link(temporary, path)
         except FileExistsError:
@@ -76,7 +76,7 @@ def create(path: str, data: bytes) -> bool:
 
 
 def move(source: str, target: str) -> None:
-    with _explained("move", source):
+    with explained("move", source):
         Path(source).stat()  # a missing source must not leave an empty folder at the target
         Path(target).parent.mkdir(parents=True, exist_ok=True)
         Path(source).replace(target)
@@ -84,22 +84,22 @@ def move(source: str, target: str) -> None:
 
 
 def delete(path: str) -> None:
-    with _explained("delete", path):
+    with explained("delete", path):
         Path(path).unlink(missing_ok=True)
 
 
 def delete_folder(path: str) -> None:
-    with _explained("delete", path), suppress(FileNotFoundError):
+    with explained("delete", path), suppress(FileNotFoundError):
         shutil.rmtree(path)
 
 
 def exists(path: str) -> bool:
-    with _explained("read", path):
+    with explained("read", path):
         return Path(path).exists()
 
 
 def describe(path: str) -> File:
-    with _explained("read", path):
+    with explained("read", path):
         if Path(path).is_dir():
             raise NotFound(f"Cannot read {path}: it is a folder.")
         facts = Path(path).stat()
@@ -108,7 +108,7 @@ def describe(path: str) -> File:
 
 def _scan(path: str, prefix: str, folders: list[str]) -> Iterator[File]:
     """Stream one folder's files, and add its folders to `folders`."""
-    with _explained("list", path), suppress(FileNotFoundError, NotADirectoryError), os.scandir(path) as scan:
+    with explained("list", path), suppress(FileNotFoundError, NotADirectoryError), os.scandir(path) as scan:
         for entry in scan:
             if entry.is_dir():
                 folders.append(entry.name)

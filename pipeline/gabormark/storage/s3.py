@@ -57,7 +57,7 @@ def _cause(error: Exception) -> str:
 
 
 @contextmanager
-def _opened(action: str, url: str) -> Iterator[tuple[S3Store, str]]:
+def explained(action: str, url: str) -> Iterator[tuple[S3Store, str]]:
     bucket, key = split_url(url)
     try:
         yield _store(bucket), key
@@ -71,7 +71,7 @@ def _opened(action: str, url: str) -> Iterator[tuple[S3Store, str]]:
 
 
 def read_bytes(url: str) -> bytes:
-    with _opened("read", url) as (store, key):
+    with explained("read", url) as (store, key):
         return store.get(key).bytes().to_bytes()
 
 
@@ -93,7 +93,7 @@ class _RangeReader(io.RawIOBase):
         end = min(self._position + len(buffer), self._size)
         if end <= self._position:
             return 0
-        with _opened("read", self._url) as (store, key):
+        with explained("read", self._url) as (store, key):
             data = memoryview(store.get_range(key, start=self._position, end=end))
         buffer[: len(data)] = data
         self._position += len(data)
@@ -105,12 +105,12 @@ def open_file(url: str) -> BinaryIO:
 
 
 def write_bytes(url: str, data: bytes) -> None:
-    with _opened("write", url) as (store, key):
+    with explained("write", url) as (store, key):
         store.put(key, data, use_multipart=False)  # a killed multipart upload leaves hidden, billed parts
 
 
 def create(url: str, data: bytes) -> bool:
-    with _opened("write", url) as (store, key):
+    with explained("write", url) as (store, key):
         try:
             store.put(key, data, mode="create")
         except (exceptions.AlreadyExistsError, exceptions.PreconditionError):
@@ -120,7 +120,7 @@ def create(url: str, data: bytes) -> bool:
 
 def move(source: str, target: str) -> None:
     try:
-        with _opened("move", source) as (store, key):
+        with explained("move", source) as (store, key):
             store.rename(key, split_url(target)[1])
     except StorageError:
         describe(source)  # servers differ in how they refuse to copy a missing object
@@ -128,12 +128,12 @@ def move(source: str, target: str) -> None:
 
 
 def delete(url: str) -> None:
-    with suppress(NotFound), _opened("delete", url) as (store, key):
+    with suppress(NotFound), explained("delete", url) as (store, key):
         store.delete(key)
 
 
 def delete_folder(url: str) -> None:
-    with _opened("delete", url) as (store, key):
+    with explained("delete", url) as (store, key):
         for page in store.list(key, chunk_size=PAGE):
             store.delete([item["path"] for item in page])
 
@@ -142,7 +142,7 @@ def exists(url: str) -> bool:
     with suppress(NotFound):
         describe(url)
         return True
-    with _opened("list", url) as (store, key):
+    with explained("list", url) as (store, key):
         return any(store.list(key or None, chunk_size=1))
 
 
@@ -151,14 +151,14 @@ def _file(item: Any, start: int) -> File:
 
 
 def describe(url: str) -> File:
-    with _opened("read", url) as (store, key):
+    with explained("read", url) as (store, key):
         if not key:
             raise FileNotFoundError
         return _file(store.head(key), key.rfind("/") + 1)
 
 
 def list_folder(url: str) -> tuple[list[str], list[File]]:
-    with _opened("list", url) as (store, key):
+    with explained("list", url) as (store, key):
         listing = store.list_with_delimiter(key or None)
     start = len(key) + bool(key)
     files = (_file(item, start) for item in listing["objects"] if item["path"] != key)
@@ -166,7 +166,7 @@ def list_folder(url: str) -> tuple[list[str], list[File]]:
 
 
 def list_files(url: str, after: str = "") -> Iterator[File]:
-    with _opened("list", url) as (store, key):
+    with explained("list", url) as (store, key):
         start = len(key) + bool(key)
         offset = f"{key}/{after}".removeprefix("/") if after else None
         for page in store.list(key or None, offset=offset, chunk_size=PAGE):
