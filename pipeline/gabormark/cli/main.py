@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from gabormark.cli.sample import sample
+from gabormark.cli.train import train
 from gabormark.errors import GabormarkError, UsageError
 
 app = typer.Typer(
@@ -44,6 +45,7 @@ def _about(
 
 # Commands, in the order of --help.
 app.command()(sample)
+app.command()(train)
 
 
 def main() -> None:

@@ -53,6 +53,8 @@ class Mixture:
         """(N, D) to (N,)."""
         return log_sum_exp(self.log_components(jets))
 
+    score = log_density  # what a `Classifier` ranks by
+
     def sample(self, count: int, seed: int | np.random.Generator = 0) -> np.ndarray:
         """Draw (count, D) jets."""
         return self.sample_with_components(count, seed)[0]

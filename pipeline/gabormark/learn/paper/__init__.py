@@ -1,0 +1,1 @@
+"""Training the `paper` preset (Algorithm 1)."""

@@ -1,0 +1,64 @@
+"""Training settings from a YAML file or a mapping, with the command's options on top."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import asdict, fields, is_dataclass
+from typing import Any
+
+from pydantic import TypeAdapter, ValidationError
+from pydantic_core import ErrorDetails
+
+from gabormark import storage
+from gabormark.errors import GabormarkError, UsageError
+from gabormark.locate.settings import PaperSettings, Settings
+from gabormark.store.catalog import Location, suggest
+from gabormark.yaml_file import read_yaml
+
+GivenSettings = Location | Mapping[str, Any] | Settings | None
+
+
+def read_settings(given: GivenSettings = None, **options: Any) -> Settings:
+    """`options` that are not None take the place of the keys of the same names."""
+    options = {key: value for key, value in options.items() if value is not None}
+    _validate(options, lambda problem: UsageError(f"--{problem.replace('`', '')}"))
+    place, document = "The settings", asdict(given) if isinstance(given, Settings) else given
+    if isinstance(given, str | os.PathLike):
+        place = storage.absolute(given)
+        document = read_yaml(place)
+    if not isinstance(document or {}, Mapping):
+        raise GabormarkError(f"{place} must hold keys and values, such as `folds: 5`.")
+    keys = _without_blanks(document or {})  # type: ignore[arg-type]
+    settings = _validate(keys | options, lambda problem: GabormarkError(f"{place}: {problem}"))
+    changed = (f.name for f in fields(PaperSettings) if getattr(settings, f.name) != f.default)
+    if settings.preset != "paper" and (name := next(changed, None)):
+        raise GabormarkError(f"{place}: `{name}` is a setting of the paper preset. Add --preset paper.")
+    return settings
+
+
+def _without_blanks(keys: Mapping[str, Any]) -> dict[str, Any]:
+    """A key with nothing after it keeps its default."""
+    return {k: _without_blanks(v) if isinstance(v, Mapping) else v for k, v in keys.items() if v is not None}
+
+
+def _validate(keys: dict[str, Any], error_for: Any) -> Settings:
+    try:
+        return TypeAdapter(Settings).validate_python(keys)
+    except ValidationError as error:
+        raise error_for(_explain(error.errors()[0])) from None
+
+
+def _explain(detail: ErrorDetails) -> str:
+    section, path = Settings(), []
+    for key in map(str, detail["loc"]):
+        if not is_dataclass(section):
+            break
+        path.append(key)
+        known = [field.name for field in fields(section)]
+        if key not in known:
+            return f"`{'.'.join(path)}` is not a setting. {suggest(key, known)}"
+        section = getattr(section, key)
+    if detail["type"] == "value_error":
+        return ".".join([*path, detail["msg"].removeprefix("Value error, ")]) + "."
+    if is_dataclass(section):
+        return f"`{'.'.join(path)}` is a section. Write its keys on the lines below it, indented."
+    return f"`{'.'.join(path)}`: {detail['msg']}, not {detail['input']!r}."
