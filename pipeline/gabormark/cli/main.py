@@ -5,7 +5,14 @@ from typing import Annotated
 
 import typer
 
+from gabormark.cli import labels
+from gabormark.cli.cubes import cubes
+from gabormark.cli.evaluate import evaluate
+from gabormark.cli.pictures import crops, export, report
+from gabormark.cli.prune import prune
 from gabormark.cli.sample import sample
+from gabormark.cli.score import score
+from gabormark.cli.status import status
 from gabormark.cli.train import train
 from gabormark.errors import GabormarkError, UsageError
 
@@ -45,7 +52,16 @@ def _about(
 
 # Commands, in the order of --help.
 app.command()(sample)
+app.add_typer(labels.app, name="labels")
 app.command()(train)
+app.command()(evaluate)
+app.command()(score)
+app.command()(status)
+app.command()(prune)
+app.command()(cubes)
+app.command()(report)
+app.command()(crops)
+app.command()(export)
 
 
 def main() -> None:

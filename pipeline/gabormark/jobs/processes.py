@@ -32,13 +32,14 @@ QUIET = {
 }
 
 
-def start_python(function: Callable[[], None]) -> "subprocess.Popen[bytes]":
+def start_python(function: Callable[[], None], *descriptors: int) -> "subprocess.Popen[bytes]":
     """Run a module's function in a new one-threaded interpreter that sees the same packages."""
     path = os.pathsep.join(folder or os.curdir for folder in sys.path)
     return subprocess.Popen(
         [sys.executable, "-P", "-c", f"from {function.__module__} import {function.__name__} as run; run()"],
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
+        pass_fds=descriptors,
         env=os.environ | ONE_THREAD | {"PYTHONPATH": path},
         start_new_session=True,  # Ctrl-C is for the parent, which then ends its children
     )

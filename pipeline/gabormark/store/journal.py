@@ -1,6 +1,6 @@
 """The journal: numbered manifests, of which the highest is the truth.
 
-Only one writer can create each number, so a run that has been overtaken cannot commit, whatever its clock says.
+Only one writer can create each number, so an overtaken run cannot commit, whatever its clock says.
 """
 
 import json

@@ -76,6 +76,7 @@ class Ledger:
 
     def __init__(self, tables: dict[str, pa.Table]) -> None:
         self._parts = list(tables)
+        self._columns: dict[str, np.ndarray]
         if not tables:
             self._columns = {name: np.zeros(0, np.uint64) for name in _LOOKED_UP}
             return
@@ -98,7 +99,8 @@ class Ledger:
         if not self._parts:
             return list(sources), {}
         key, check = _digests(source.name for source in sources).T
-        first, stop = (np.searchsorted(columns["key"], key, side) for side in ("left", "right"))  # type: ignore[call-overload]
+        first: np.ndarray = columns["key"].searchsorted(key, "left")
+        stop = columns["key"].searchsorted(key, "right")
         # One match for each pair of a source and an entry: a long video has many.
         owner = np.repeat(np.arange(len(sources)), stop - first)
         entry = first[owner] + np.arange(len(owner)) - np.searchsorted(owner, owner)

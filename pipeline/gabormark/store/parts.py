@@ -39,6 +39,7 @@ class Piece:
     day: str
     size: int  # rows, in all tables
     period: Period | None
+    homes: tuple[str, ...]  # the parts that hold older rows of its sources
 
 
 @dataclass
@@ -50,6 +51,10 @@ class Build:
     pieces: list[Piece] = field(default_factory=list)
     without: list[str] = field(default_factory=list)
     prune_before: datetime | None = None
+
+    @property
+    def size(self) -> int:
+        return (self.base.size if self.base else 0) + sum(piece.size for piece in self.pieces)
 
 
 @dataclass(frozen=True)
@@ -135,6 +140,10 @@ def build_part(build: Build, results: str, folder: str) -> Built:
     return Built(part, build.base is None, tuple(steps))
 
 
+def count_old_frames(results: str, part: Part, before: datetime) -> int:
+    return _Removal(Build(part.name, part, prune_before=before), results).old_frames
+
+
 def _unpack(bundle: bytes, name: Table) -> pa.Table:
     with zipfile.ZipFile(io.BytesIO(bundle)) as archive:
         return pa.ipc.open_stream(archive.read(name)).read_all()
@@ -147,12 +156,14 @@ class _Removal:
         self._replaced, self._before = build.without, build.prune_before
         self._old_undated: list[str] = []
         self._pruned: list[str] = []
+        self.old_frames = 0
         if self._before:
             frames = read_part(results, build.base, "frames", ["source", "time"])
             undated = frames.filter(frames["time"].is_null())["source"].unique().to_pylist()
             entries = read_part(results, build.base, "ledger")
             self._old_undated = ledger.modified_before(entries, undated, self._before)
-            self._pruned = frames.filter(self._is_old(frames))["source"].unique().to_pylist()
+            old = frames.filter(self._is_old(frames))
+            self._pruned, self.old_frames = old["source"].unique().to_pylist(), len(old)
 
     def apply(self, name: Table, table: pa.Table) -> pa.Table:
         if self._before and name == "ledger":

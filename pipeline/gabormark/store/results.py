@@ -60,8 +60,13 @@ class Results:
         try:
             return read_part(self.location, part, table, columns)
         except storage.NotFound:
-            if self.manifest.holder is None and read_manifest(self.location) == self.manifest:
-                raise
+            latest = read_manifest(self.location)
+            if (
+                latest
+                and not latest.steps
+                and any(each.name == part.name and each.rows.get(table) for each in latest.parts)
+            ):
+                return read_part(self.location, part, table, columns)  # if it is still not there, it is lost
             return read_part(self.location, None, table, columns)  # a run is publishing or pruning it
 
     def stream(self, table: Table, columns: Sequence[str] | None = None) -> Iterator[pa.Table]:

@@ -1,0 +1,81 @@
+"""What travels between the client and the workers while scoring."""
+
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Any, NamedTuple
+
+from gabormark.archive.listing import Archive
+from gabormark.archive.source import Source
+from gabormark.store.cubes import CubeStore
+from gabormark.store.ledger import Previous
+from gabormark.store.manifest import Recipe
+from gabormark.store.parts import Piece
+
+FAILURES_SHOWN = 10
+
+Portion = Any  # a `Span` of a video, or a `CubeRow`
+
+
+class Pending(NamedTuple):
+    """A source to score. A still has no portions, and neither has a video until it has been split."""
+
+    source: Source
+    previous: Previous | None = None
+    portions: list[Portion] | None = None
+
+
+@dataclass(frozen=True)
+class Reading:
+    """How to get from a source to its frames' findings."""
+
+    archive: Archive
+    cubes: CubeStore | None
+    model: str  # a location
+    recipe: Recipe
+    timeout: float
+
+
+@dataclass(frozen=True)
+class Writing:
+    """Where and how to stage rows."""
+
+    results: str
+    staging: str
+    recipe_index: int
+    pruned_before: datetime | None
+
+
+@dataclass(frozen=True)
+class Batch:
+    """One task's work: sources of one frame each, or some portions of one longer source."""
+
+    number: int
+    pending: list[Pending]
+
+
+class Unreached(NamedTuple):
+    """Storage did not give a source. That says nothing of the file, so nothing is recorded."""
+
+    error: str | None  # None if the file has been deleted since it was listed
+    may_pass: bool
+
+
+@dataclass
+class Scored:
+    """What became of a batch."""
+
+    pieces: list[Piece] = field(default_factory=list)
+    frames: int = 0
+    objects: int = 0
+    failed: int = 0
+    failures: list[str] = field(default_factory=list)  # the first few
+    unreached: dict[str, Unreached] = field(default_factory=dict)
+    seconds: float = 0.0
+
+    def add(self, other: "Scored") -> None:
+        self.pieces += other.pieces
+        self.frames += other.frames
+        self.objects += other.objects
+        self.failed += other.failed
+        self.failures = (self.failures + other.failures)[:FAILURES_SHOWN]
+        self.unreached |= other.unreached
