@@ -14,6 +14,7 @@ from gabormark.cli.sample import sample
 from gabormark.cli.score import score
 from gabormark.cli.status import status
 from gabormark.cli.train import train
+from gabormark.cli.tune import tune
 from gabormark.errors import GabormarkError, UsageError
 
 app = typer.Typer(
@@ -54,6 +55,7 @@ def _about(
 app.command()(sample)
 app.add_typer(labels.app, name="labels")
 app.command()(train)
+app.command()(tune)
 app.command()(evaluate)
 app.command()(score)
 app.command()(status)

@@ -33,3 +33,4 @@ Since = Annotated[
     typer.Option(metavar="TIME", help="Only sources from this date or time on, or 2d for two days ago."),
 ]
 Until = Annotated[str | None, typer.Option(metavar="TIME", help="Only sources before this date or time.")]
+Timeout = Annotated[float, typer.Option(metavar="SECONDS", help="Give up on a frame after this long.")]

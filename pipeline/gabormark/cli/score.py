@@ -11,6 +11,7 @@ from gabormark.cli.options import (
     Model,
     Scheduler,
     Since,
+    Timeout,
     Until,
     Workers,
 )
@@ -39,9 +40,7 @@ def score(
     retry_failed: Annotated[
         bool, typer.Option("--retry-failed", help="Try the failed sources again.")
     ] = False,
-    timeout: Annotated[
-        float, typer.Option(metavar="SECONDS", help="Give up on a frame after this long.")
-    ] = 120,
+    timeout: Timeout = 120,
     dry_run: Annotated[
         bool, typer.Option("--dry-run", help="Show the work and an estimate, and write nothing.")
     ] = False,
@@ -58,7 +57,9 @@ def score(
     """
     options = dict(locals())
     from gabormark.jobs import score as job
+    from gabormark.jobs.task import hide_pandas
 
+    hide_pandas()
     summary = job.score(**options)
     typer.echo("\n".join(summary.lines()))
     if summary.failed:

@@ -17,7 +17,7 @@ from gabormark.jobs.scoring.dispatch import Dispatcher
 from gabormark.jobs.scoring.estimate import estimate
 from gabormark.jobs.scoring.pending import Backlog, read_ledger
 from gabormark.jobs.scoring.summary import ScoreSummary
-from gabormark.jobs.scoring.work import FAILURES_SHOWN, Pending, Reading, Writing
+from gabormark.jobs.scoring.work import FAILURES_SHOWN, Pending, Reading, Writing, check_reading
 from gabormark.jobs.task import installed_version
 from gabormark.locate.model import Model
 from gabormark.locator import check_ranking
@@ -94,10 +94,7 @@ def score(
 
 
 def _check_options(model: Model, recipe: Recipe, on_change: str | None, timeout: float) -> None:
-    if recipe.every < 1:
-        raise UsageError(f"--every must be at least 1, not {recipe.every}.")
-    if not 0 < timeout <= 1e6:
-        raise UsageError(f"--timeout must be above 0 and at most 1,000,000 seconds, not {timeout}.")
+    check_reading(recipe.every, timeout)
     if on_change not in (None, *get_args(OnChange)):
         raise UsageError(f"--on-change must be keep or rescore, not {on_change}.")
     if recipe.objects_only and model.settings.preset == "paper":

@@ -11,6 +11,7 @@ import numpy as np
 
 from gabormark import storage
 from gabormark.archive.frames import Frame, plan_video, still_frame, video_frames
+from gabormark.archive.listing import Archive
 from gabormark.archive.source import Source
 from gabormark.errors import GabormarkError
 from gabormark.jobs.isolation import Fatal, watched
@@ -39,12 +40,12 @@ def load_model(location: str) -> Model:
     try:
         model = read_model(location)
     except storage.NotFound as error:
-        raise _not_shared(location) from error
+        raise not_shared(location) from error
     model.find(np.random.default_rng(0).integers(0, 256, (240, 320), np.uint8), top_k=1, min_confidence=0)
     return model
 
 
-def _not_shared(location: str) -> GabormarkError:
+def not_shared(location: str) -> GabormarkError:
     return GabormarkError(
         f"A worker cannot see {location}. Every worker needs the archive and the results "
         "at the same place as this command: use S3 or a shared disk."
@@ -56,7 +57,7 @@ def split(source: Source, reading: Reading) -> "list[Span] | Unreached":
     from gabormark.archive.video import Span
 
     try:
-        with _blaming_file(f"split {source.name}", _patience(source, reading)):
+        with _blaming_file(f"split {source.name}", patience(source, reading.archive, reading.timeout)):
             return plan_video(reading.archive, source.name, every=reading.recipe.every)
     except Fatal as error:
         return [Span(0, 0, reading.recipe.every, None, damage=str(error))]
@@ -132,14 +133,14 @@ class Reader:
             return self._failed(name, 0, str(error))
 
     def _span(self, source: Source, span: "Span") -> Iterator[ScoredFrame]:
-        name, patience = source.name, _patience(source, self._reading)
+        name, seconds = source.name, patience(source, self._archive, self._reading.timeout)
         if span.damage and span.first == span.stop:
             yield self._failed(name, span.stop, span.damage)
             return
         frames, due = video_frames(self._archive, name, span), span.first
         while True:
             try:
-                with _blaming_file(f"decode {span.first} {due} {name}", patience):
+                with _blaming_file(f"decode {span.first} {due} {name}", seconds):
                     frame = next(frames, None)
             except Fatal as error:  # the frames up to the next keyframe depend on this one
                 yield from (self._failed(name, index, str(error)) for index in span.wanted() if index >= due)
@@ -202,16 +203,17 @@ def _blaming_file(step: str, seconds: float) -> Iterator[None]:
             raise Fatal(f"{type(error).__name__}: {' '.join(str(error).split())}"[:300]) from None
 
 
-def _patience(video: Source, reading: Reading) -> float:
-    retries = S3_RETRY_SECONDS * storage.is_url(reading.archive.root)
-    return reading.timeout + video.size / SLOWEST_BYTES_A_SECOND + retries
+def patience(source: Source, archive: Archive, timeout: float) -> float:
+    """The time limit for a step that reads the source as it goes."""
+    retries = S3_RETRY_SECONDS * storage.is_url(archive.root)
+    return timeout + source.size / SLOWEST_BYTES_A_SECOND + retries
 
 
 def _unreached(error: Exception, reading: Reading) -> Unreached:
     root = reading.archive.root
     if isinstance(error, storage.NotFound) and not reading.cubes:
         if not storage.exists(root):
-            raise _not_shared(root)
+            raise not_shared(root)
         return Unreached(None, may_pass=False)
     return Unreached(str(error), may_pass=not isinstance(error, storage.Forbidden | storage.NotFound))
 

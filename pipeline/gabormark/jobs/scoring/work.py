@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from gabormark.archive.listing import Archive
 from gabormark.archive.source import Source
+from gabormark.errors import UsageError
 from gabormark.store.cubes import CubeStore
 from gabormark.store.ledger import Previous
 from gabormark.store.manifest import Recipe
@@ -79,3 +80,10 @@ class Scored:
         self.failed += other.failed
         self.failures = (self.failures + other.failures)[:FAILURES_SHOWN]
         self.unreached |= other.unreached
+
+
+def check_reading(every: int, timeout: float) -> None:
+    if every < 1:
+        raise UsageError(f"--every must be at least 1, not {every}.")
+    if not 0 < timeout <= 1e6:
+        raise UsageError(f"--timeout must be above 0 and at most 1,000,000 seconds, not {timeout}.")

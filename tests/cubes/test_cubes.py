@@ -1,0 +1,222 @@
+import os
+import warnings
+from dataclasses import replace
+from datetime import datetime
+
+import duckdb
+import numpy as np
+import pytest
+import xarray
+
+from gabormark import storage
+from gabormark.archive.stills import decode_still
+from gabormark.errors import GabormarkError
+from gabormark.jobs import cubes as job
+from gabormark.jobs.score import score
+from gabormark.sample import render_frame
+from gabormark.store import cube_writer
+from gabormark.store.cube_writer import ResponseWriter
+from gabormark.store.cubes import REPLACED, CubeStore
+from gabormark.store.lease import hold_lease
+from gabormark.store.model_file import read_model, write_model
+from tests.archive.videos import one_pass, write_video
+
+
+def jpeg(seed, size=(160, 120)):
+    return render_frame(seed, size, vehicles=1).jpeg()
+
+
+@pytest.fixture
+def archive(tmp_path):
+    for seed in range(5):
+        storage.write_bytes(f"{tmp_path}/archive/{seed}.jpg", jpeg(seed))
+    return tmp_path / "archive"
+
+
+@pytest.fixture
+def store(paper_model, archive, scheduler, tmp_path):
+    def run(out=tmp_path / "cubes.zarr", model=paper_model, archive=archive, **options):
+        return job.cubes(model, archive, out, scheduler=scheduler, **options)
+
+    return run
+
+
+def opened(location, group=None):
+    with warnings.catch_warnings(action="error"):
+        return xarray.open_zarr(storage.zarr_store(location), group=group).load()
+
+
+def assert_holds(dataset, archive, model, names):
+    model = read_model(str(model))
+    assert dataset.source.values.tolist() == names
+    for name, response in zip(names, dataset.response.values, strict=True):
+        np.testing.assert_array_equal(
+            response, model.cube(decode_still((archive / name).read_bytes())).response
+        )
+
+
+def test_xarray_reads_each_frames_cube(store, archive, paper_model, anywhere):
+    (archive / "wide.jpg").write_bytes(jpeg(9, (200, 96)))
+    summary = store(anywhere)
+    assert (summary.frames, summary.failed, summary.groups) == (6, 0, {(160, 120): "", (200, 96): "200x96"})
+    dataset, model = opened(anywhere), read_model(str(paper_model))
+    assert list(dataset.data_vars) == ["response"]
+    assert dataset.response.dims == ("frame", "frequency", "orientation", "y", "x")
+    assert dataset.response.dtype == np.complex64
+    np.testing.assert_array_equal(dataset.frequency, model.bank.frequencies)
+    np.testing.assert_array_equal(dataset.x, model.cube(np.zeros((120, 160), np.uint8)).x)
+    assert np.isnat(dataset.time).all()
+    assert_holds(dataset, archive, paper_model, [f"{seed}.jpg" for seed in range(5)])
+    assert_holds(opened(anywhere, "200x96"), archive, paper_model, ["wide.jpg"])
+
+
+def test_video_frames_with_their_times(store, paper_model, tmp_path):
+    video = write_video(tmp_path / "a.mp4", 300, metadata={"creation_time": "2026-03-01T12:00:00Z"})
+    dataset = opened(store(archive=video, every=70).location)
+    assert dataset.source_frame.values.tolist() == [0, 70, 140, 210, 280]
+    assert dataset.time.values[1] == np.datetime64(datetime(2026, 3, 1, 12, 0, 2, 800_000))
+    expected = read_model(str(paper_model)).cube(one_pass(video)[280]).response
+    np.testing.assert_array_equal(dataset.response[-1], expected)
+
+
+def test_rerun_does_only_new_and_changed_sources(store, archive, paper_model):
+    store()
+    (archive / "1.jpg").write_bytes(jpeg(11))
+    (archive / "4.jpg").write_bytes(jpeg(14, (200, 96)))
+    (archive / "5.jpg").write_bytes(jpeg(5))
+    summary = store()
+    assert (summary.frames, summary.skipped) == (3, 3)
+    dataset = opened(summary.location)
+    assert dataset.error.values[4] == REPLACED and np.isnan(dataset.response[4]).all()
+    assert_holds(
+        dataset.drop_isel(frame=4), archive, paper_model, ["0.jpg", "1.jpg", "2.jpg", "3.jpg", "5.jpg"]
+    )
+    assert store().frames == 0
+
+
+def test_unreadable_sources_are_reported_and_filled_in_once_whole(store, archive, paper_model):
+    whole = (archive / "2.jpg").read_bytes()
+    (archive / "2.jpg").write_bytes(whole[:-1000])
+    (archive / "junk.png").write_text("junk")
+    (archive / "junk.mp4").write_text("junk")
+    summary = store()
+    assert (summary.frames, summary.failed) == (4, 3)
+    dataset = opened(summary.location)
+    assert "cut short" in dataset.error.values[2] and np.isnan(dataset.response[2]).all()
+    (archive / "2.jpg").write_bytes(whole)
+    assert_holds(opened(store().location), archive, paper_model, [f"{seed}.jpg" for seed in range(5)])
+
+
+class Killed(BaseException):
+    pass
+
+
+@pytest.mark.parametrize("step", ["_create_group", "grow", "_write_columns"])
+@pytest.mark.parametrize("rounds", [1, 2])
+def test_run_that_dies_after_any_step_resumes(store, archive, paper_model, monkeypatch, step, rounds):
+    (archive / "3.jpg").write_bytes(jpeg(3, (200, 96)))
+    monkeypatch.setattr(job, "ROUND_SOURCES", 1)
+    real, calls = getattr(cube_writer.CubeWriter, step), []
+
+    def dying(*arguments):
+        calls.append(result := real(*arguments))
+        if len(calls) == rounds:
+            raise Killed
+        return result
+
+    monkeypatch.setattr(cube_writer.CubeWriter, step, dying)
+    with pytest.raises(Killed):
+        store()
+    (archive / "4.jpg").rename(archive / "20.jpg")  # so that rows are given out differently
+    location = store().location
+    dataset = opened(location)
+    assert_holds(dataset, archive, paper_model, ["0.jpg", "1.jpg", "2.jpg", "20.jpg"])
+    assert_holds(opened(location, "200x96"), archive, paper_model, ["3.jpg"])
+
+
+def after_survey(monkeypatch, change):
+    grow = cube_writer.CubeWriter.grow
+    monkeypatch.setattr(cube_writer.CubeWriter, "grow", lambda writer: (grow(writer), change()))
+
+
+def test_source_deleted_during_the_run_gets_an_error(store, archive, monkeypatch):
+    after_survey(monkeypatch, (archive / "1.jpg").unlink)
+    summary = store()
+    assert (summary.frames, summary.failed) == (4, 1)
+    assert "deleted during the run" in opened(summary.location).error.values[1]
+
+
+def test_file_that_hangs_its_worker_fails_alone(store, archive, monkeypatch):
+    def hang():  # reading a pipe that nobody writes to never ends
+        (archive / "1.jpg").unlink()
+        os.mkfifo(archive / "1.jpg")
+
+    after_survey(monkeypatch, hang)
+    summary = store(timeout=1.5)
+    assert (summary.frames, summary.failed) == (4, 1)
+    assert "time limit" in opened(summary.location).error.values[1]
+
+
+def test_second_run_and_a_dead_runs_worker_cannot_write(store, archive, paper_model):
+    location = store().location
+    with hold_lease(location) as lease:
+        ended = lease.manifest.holder
+        with pytest.raises(GabormarkError, match="Another run is writing"):
+            store()
+    with pytest.raises(GabormarkError, match="taken over"), ResponseWriter(location, ended) as writer:
+        writer.write(CubeStore.open(location).rows()["0.jpg"][0], None)
+    assert_holds(opened(location), archive, paper_model, [f"{seed}.jpg" for seed in range(5)])
+
+
+def test_failed_write_is_explained_and_the_next_run_makes_it_good(store, archive, paper_model, tmp_path):
+    (archive / "4.jpg").rename(tmp_path / "4.jpg")
+    location = store().location
+    (tmp_path / "4.jpg").rename(archive / "4.jpg")
+    (obstacle := tmp_path / "cubes.zarr/response/c/4").touch()
+    with pytest.raises(storage.StorageError, match=r"Cannot write .*cubes\.zarr"):
+        store()
+    assert opened(location).sizes["frame"] == 4
+    obstacle.unlink()
+    assert_holds(opened(store().location), archive, paper_model, [f"{seed}.jpg" for seed in range(5)])
+
+
+def test_newer_store_is_refused(store, tmp_path):
+    metadata = tmp_path / "cubes.zarr/zarr.json"
+    store()
+    metadata.write_text(metadata.read_text().replace('cubes_version": 1', 'cubes_version": 2'))
+    with pytest.raises(GabormarkError, match=r"format version 2\. Upgrade"):
+        store()
+
+
+def test_other_folders_archives_and_settings_are_refused(store, archive, paper_model, tmp_path):
+    with pytest.raises(GabormarkError, match="holds other files"):
+        store(archive)
+    with pytest.raises(GabormarkError, match="no archive"):
+        store(archive=archive / "typo")
+    store()
+    for change, message in [({"every": 2}, "every 1"), ({"archive": archive / "0.jpg"}, "with archive")]:
+        with pytest.raises(GabormarkError, match=message):
+            store(**change)
+    model = read_model(str(paper_model))
+    denser = replace(model.settings.bank, samples_per_wavelength=5.0)
+    write_model(replace(model, settings=replace(model.settings, bank=denser)), f"{tmp_path}/other")
+    with pytest.raises(GabormarkError, match="another bank or stride"):
+        store(model=tmp_path / "other")
+
+
+def test_scoring_the_store_gives_the_rows_of_the_archive(store, archive, paper_model, scheduler, tmp_path):
+    score(paper_model, archive, tmp_path / "direct", scheduler=scheduler)
+    score(paper_model, store().location, tmp_path / "stored", scheduler=scheduler)
+    for dataset in "frames", "candidates":
+        direct, stored = (
+            duckdb.sql(f"from '{tmp_path}/{results}/{dataset}/*.parquet' order by all").fetchall()
+            for results in ("direct", "stored")
+        )
+        assert direct and direct == stored
+
+
+def test_command_exits_3_for_unreadable_input(command, archive, paper_model, scheduler, tmp_path):
+    (archive / "junk.jpg").write_text("junk")
+    done = command("cubes", paper_model, archive, "--out", tmp_path / "cubes.zarr", "--scheduler", scheduler)
+    assert done.returncode == 3, done.stderr
+    assert "Stored 5 cubes" in done.stdout and "junk.jpg: not a JPEG" in done.stdout
