@@ -12,9 +12,10 @@ import numpy as np
 from gabormark.errors import GabormarkError, UsageError
 from gabormark.labels.draft import PLAIN_KIND, Draft, Shape
 from gabormark.labels.images import find_images, inside, tidy
-from gabormark.labels.records import CORNERS, LabelledImage, LabelSet
+from gabormark.labels.records import CORNERS, LabelledImage, LabelSet, folded
 
 MAX_LANDMARKS = 1000
+_DECIMALS = 3  # finer than any label, and coarse enough to undo a trip through percentages
 
 
 def assemble(draft: Draft, location: str, *, images: str | None, kind: str | None) -> LabelSet:
@@ -40,7 +41,7 @@ def assemble(draft: Draft, location: str, *, images: str | None, kind: str | Non
 
 def _adopt_loose_points(draft: Draft) -> None:
     """Points whose box was forgotten are of the kind that has the same landmarks, if just one has."""
-    landmarks = defaultdict(set)
+    landmarks: dict[str, set[str]] = defaultdict(set)
     for shape in chain.from_iterable(draft.shapes.values()):
         if not shape.is_outline:
             landmarks[shape.kind].update(shape.points)
@@ -62,6 +63,8 @@ def _choose_kind(draft: Draft, location: str, kind: str | None) -> str:
         raise GabormarkError(
             f"{location} holds no labelled points. {faults[0] + '.' if faults else ''}".strip()
         )
+    unusable = {shape.kind: shape.fault for _, shape in shapes if shape.fault and shape.kind not in kinds}
+    draft.notes.extend(f"'{name}' is ignored: {fault}" for name, fault in unusable.items())
     if kind is None and len(kinds) > 1:
         raise UsageError(f"{location} has several kinds of object: {listed}. Pick one with --kind.")
     if kind is not None and kind not in kinds:
@@ -71,7 +74,7 @@ def _choose_kind(draft: Draft, location: str, kind: str | None) -> str:
 
 def _objects_by_image(draft: Draft, kind: str) -> dict[str, list[Shape]]:
     """An image whose objects all lack points is not empty and teaches nothing, so it is left out."""
-    drawn = defaultdict(list)
+    drawn: dict[str, list[Shape]] = defaultdict(list)
     for image, shapes in draft.shapes.items():
         drawn[tidy(image)].extend(shape for shape in shapes if shape.kind == kind)
     # Where objects have points of their own, an outline is only the box around one.
@@ -101,14 +104,12 @@ def _one_spelling(objects: dict[str, list[Shape]]) -> dict[str, list[Shape]]:
     """`Nose` is a slip for `nose`, unless some object has both."""
     shapes = [shape for shapes in objects.values() for shape in shapes]
     counts = Counter(name for shape in shapes for name in shape.points)
-    usual = {name.casefold(): name for name in sorted(counts, key=lambda name: (counts[name], name))}
-    if len(usual) == len(counts) or any(
-        len(set(map(str.casefold, s.points))) < len(s.points) for s in shapes
-    ):
+    usual = {folded(name): name for name in sorted(counts, key=lambda name: (counts[name], name))}
+    if len(usual) == len(counts) or any(len(set(map(folded, s.points))) < len(s.points) for s in shapes):
         return objects
 
     def respelt(shape: Shape) -> Shape:
-        return replace(shape, points={usual[name.casefold()]: place for name, place in shape.points.items()})
+        return replace(shape, points={usual[folded(name)]: place for name, place in shape.points.items()})
 
     return {image: list(map(respelt, shapes)) for image, shapes in objects.items()}
 
@@ -129,5 +130,5 @@ def _points(shapes: Iterable[Shape], landmarks: tuple[str, ...]) -> np.ndarray:
     rows = [
         [points.get(name, (np.nan, np.nan)) for name in landmarks] for _, points in sorted(distinct.items())
     ]
-    points = np.array(rows, float).reshape(len(rows), len(landmarks), 2)
+    points = np.array(rows, float).reshape(len(rows), len(landmarks), 2).round(_DECIMALS)
     return points[np.argsort(np.nanmean(points[..., 0], axis=1), kind="stable")] if len(rows) > 1 else points

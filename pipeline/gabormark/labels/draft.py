@@ -65,7 +65,7 @@ def named(kind: str, points: Iterable[tuple[str, Point | None]]) -> Shape:
     placed: dict[str, Point] = {}
     for name, place in points:
         if place is not None and placed.setdefault(name.strip(), place) != place:
-            fault = f"one object has two points named '{name}'. Group each object's points, or put a box around each"
+            fault = f"an object has two points named '{name}'. Group each object's points, or box them"
             return Shape(kind, placed, fault=fault)
     return Shape(kind, placed)
 

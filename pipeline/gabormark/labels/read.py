@@ -159,7 +159,7 @@ def _read_together(folder: str, files: list[str]) -> Draft:
                 drafts.append(read_labelme(document, location, folder))
     if not drafts:
         raise GabormarkError(f"{folder} holds several label files: {', '.join(files[:10])}. Name one.")
-    whole = Draft(drafts[0].folder, drafts[0].folders)
+    whole = Draft(drafts[0].folder, ("../..",) if collected else drafts[0].folders)
     for draft in drafts:
         for image, shapes in draft.shapes.items():
             whole.add(image, shapes)

@@ -1,10 +1,17 @@
 """Labels as the rest of the project sees them, whichever tool wrote them."""
 
+import re
+import unicodedata
 from dataclasses import dataclass
 
 import numpy as np
 
 CORNERS = ("top_left", "top_right", "bottom_right", "bottom_left")
+
+
+def folded(landmark: str) -> str:
+    """What spellings of one name have in common: `Left Eye` and `left-eye` are both `left_eye`."""
+    return re.sub(r"[\s_-]+", "_", unicodedata.normalize("NFC", landmark).lower())
 
 
 @dataclass(frozen=True)

@@ -31,9 +31,7 @@ def _rows(image: LabelledImage, landmarks: tuple[str, ...]) -> Iterator[dict[str
         yield row
     for number, points in enumerate(image.points, 1):
         for landmark, place in zip(landmarks, points, strict=True):
-            x, y = (
-                "" if np.isnan(value) else np.format_float_positional(value, 6, trim="-") for value in place
-            )
+            x, y = ("" if np.isnan(value) else np.format_float_positional(value, trim="-") for value in place)
             yield {**row, "landmark": _guarded(landmark), "x": x, "y": y, "object": number}
 
 

@@ -157,11 +157,11 @@ def _errors_by_rank(points: np.ndarray, findings: Findings, units: np.ndarray, r
         shown = ~np.isnan(points[:, landmark, 0])
         if not shown.any():
             continue
-        places = _places(findings.candidates[findings.candidates["landmark"] == landmark])
-        places = places[: candidates_needed(points, ranks)]
+        ranked = places(findings.candidates[findings.candidates["landmark"] == landmark])
+        ranked = ranked[: candidates_needed(points, ranks)]
         distances = np.full((shown.sum(), candidates_needed(points, ranks)), np.inf)
-        offsets = points[shown, landmark, None] - places
-        distances[:, : len(places)] = np.linalg.norm(offsets, axis=-1) / units[shown, None]
+        offsets = points[shown, landmark, None] - ranked
+        distances[:, : len(ranked)] = np.linalg.norm(offsets, axis=-1) / units[shown, None]
         # One candidate cannot be right for two overlapping objects: it counts for the nearer.
         distances[(distances > distances.min(axis=0)) & (distances <= max(TOLERANCES))] = np.inf
         errors[shown, landmark] = np.minimum.accumulate(distances, axis=1)[:, len(points) - 1 :]
@@ -174,9 +174,7 @@ def _matched_objects(points: np.ndarray, findings: Findings, units: np.ndarray) 
     for number in findings.objects["object"]:
         if matched.all():
             break
-        members = findings.candidates[findings.candidates["object"] == number]
-        reported = np.full(points.shape[1:], np.inf)
-        reported[members["landmark"]] = _places(members)
+        reported = np.nan_to_num(object_points(findings, number, points.shape[1]), nan=np.inf)
         errors = np.nanmedian(np.linalg.norm(points - reported, axis=-1), axis=1) / units
         errors[matched | np.isnan(errors)] = np.inf
         if errors.min() <= MATCH_TOLERANCE:
@@ -184,7 +182,15 @@ def _matched_objects(points: np.ndarray, findings: Findings, units: np.ndarray) 
     return matched
 
 
-def _places(candidates: np.ndarray) -> np.ndarray:
+def object_points(findings: Findings, number: int, landmarks: int) -> np.ndarray:
+    """Where one reported object's landmarks are: (landmarks, 2), NaN for any that it lacks."""
+    members = findings.candidates[findings.candidates["object"] == number]
+    points = np.full((landmarks, 2), np.nan)
+    points[members["landmark"]] = places(members)
+    return points
+
+
+def places(candidates: np.ndarray) -> np.ndarray:
     return np.stack([candidates["x"], candidates["y"]], axis=-1)
 
 

@@ -82,7 +82,7 @@ def _in_the_way(canvas: Canvas, one: Vehicle, other: Vehicle) -> bool:
 
 
 def _by_night(canvas: Canvas, traffic: list[Vehicle], random: np.random.Generator) -> np.ndarray:
-    """Dim street lighting, with lit plates and the glow of tail lamps, worked out at an eighth of the size."""
+    """Dim street light, lit plates and glowing tail lamps, worked out at an eighth of the size."""
     height, width = canvas.pixels.shape[:2]
     small = (height // 8 + 1, width // 8 + 1, 3)
     light, glow = np.zeros(small, np.float32), np.zeros(small, np.float32)
@@ -91,7 +91,7 @@ def _by_night(canvas: Canvas, traffic: list[Vehicle], random: np.random.Generato
         for lamp in vehicle.lamps:
             canvas.fill(lamp, (200, 230, 255))
             cv2.fillConvexPoly(glow, (canvas.project(lamp) / 8).astype(np.int32), (10, 20, 330))
-    street = np.float32([0.22, 0.27, 0.32]) * np.float32(random.uniform(0.7, 1.3))
+    street = np.array([0.22, 0.27, 0.32], np.float32) * np.float32(random.uniform(0.7, 1.3))
     light = cv2.resize(cv2.GaussianBlur(light, (0, 0), width / 500) + street, (width, height))
     glow = cv2.resize(cv2.GaussianBlur(glow, (0, 0), width / 600), (width, height))
     return cv2.convertScaleAbs(canvas.pixels * light + glow)

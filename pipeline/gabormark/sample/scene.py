@@ -99,7 +99,7 @@ def lettering(text: str, size: tuple[int, int], paper: Colour, ink: Colour) -> n
     x, y, width, height = cv2.boundingRect(strokes)
     strokes = np.pad(strokes[y : y + height, x : x + width], height // 4)
     cover = cv2.resize(strokes, size, interpolation=cv2.INTER_AREA)[..., None] / np.float32(255)
-    return (np.float32(paper) * (1 - cover) + np.float32(ink) * cover).astype(np.uint8)
+    return (np.array(paper, np.float32) * (1 - cover) + np.array(ink, np.float32) * cover).astype(np.uint8)
 
 
 @lru_cache(maxsize=4)
@@ -143,8 +143,8 @@ def _paint_roadside(canvas: Canvas, random: np.random.Generator) -> None:
     for y in np.arange(48, 8, -0.8):
         for side in (-1, 1):
             bush = np.array([side * random.uniform(5.6, 6.4), y, 0.45])
-            for leaves in bush + random.normal(0, 0.27, (14, 3)):
-                tuft = upright(*leaves, 0.35, 0.3) + random.normal(0, 0.07, (4, 3))
+            for x, depth, z in bush + random.normal(0, 0.27, (14, 3)):
+                tuft = upright(x, depth, z, 0.35, 0.3) + random.normal(0, 0.07, (4, 3))
                 canvas.fill(tuft, np.array([44, 92, 58]) * random.uniform(0.6, 1.5))
     for y in np.arange(40, 8, -3.0):
         for x in (-_KERB - 0.4, _KERB + 0.4):

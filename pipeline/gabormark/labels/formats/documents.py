@@ -55,7 +55,9 @@ def validated(model: type[T], value: Any, location: str) -> T:
         return TypeAdapter(model).validate_python(value)
     except ValidationError as error:
         first = error.errors()[0]
-        raise GabormarkError(f"{location}, at {'/'.join(map(str, first['loc']))}: {first['msg']}.") from None
+        raise GabormarkError(
+            f"{location}, at {'/'.join(map(str, first['loc'])) or 'the top'}: {first['msg']}."
+        ) from None
 
 
 def as_xml(data: bytes, location: str) -> Element:

@@ -106,15 +106,17 @@ def _draw(sketch: Sketch, parts: list[_Result], group: str | None) -> None:
         raise KeyError("original_width or original_height")
 
     def pixel(x: float, y: float) -> tuple[float, float]:
-        return from_fractions(x / 100, y / 100, (drawn.original_width or 0, drawn.original_height or 0))
+        return from_fractions(
+            float(x) / 100, float(y) / 100, (drawn.original_width or 0, drawn.original_height or 0)
+        )
 
     if tool == "keypoint":
         sketch.add_point(label, pixel(value["x"], value["y"]), group)
     elif tool == "polygon":
         sketch.add_shape(outline(label, [pixel(*vertex) for vertex in value["points"]]), group)
     elif tool == "rectangle":
-        x, y = value["x"], value["y"]
-        first, opposite = pixel(x, y), pixel(x + value["width"], y + value["height"])
-        sketch.add_shape(box(label, first, opposite, value.get("rotation") or 0, pivot=first), group)
+        x, y, width, height = (float(value[name]) for name in ("x", "y", "width", "height"))
+        first, opposite = pixel(x, y), pixel(x + width, y + height)
+        sketch.add_shape(box(label, first, opposite, float(value.get("rotation") or 0), pivot=first), group)
     elif labels:
         sketch.add_shape(unusable(label, tool), group)

@@ -11,6 +11,7 @@ from gabormark.errors import GabormarkError
 from gabormark.labels.draft import PLAIN_KIND, Draft, Point, Shape
 from gabormark.labels.formats.numbers import NumberReader
 from gabormark.labels.images import tidy
+from gabormark.labels.records import folded
 
 _DELIMITERS = ",;\t|"
 _HEADER_WITHIN = 50
@@ -60,23 +61,19 @@ def read_table(text: str, location: str, folder: str) -> Draft:
 
 
 def _rows(text: str, delimiter: str, location: str, *, strict: bool) -> Iterator[Row]:
-    reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True)
+    reader = csv.reader(
+        io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True, strict=strict
+    )
     line = 1
     try:
         for row in reader:
             cells = [_unguarded(cell.strip()) for cell in row]
-            if (
-                strict
-                and reader.line_num > line
-                and any(f"{delimiter}" in c and "\n" in c for c in cells[:2])
-            ):
-                raise csv.Error("a quotation mark is never closed")
             if any(cells):
                 yield line, cells
             line = reader.line_num + 1
     except csv.Error as error:
         if strict:
-            raise GabormarkError(f"{location}, line {line}: {error}.") from None
+            raise GabormarkError(f"{location}, line {line}: {error}. Check the quotation marks.") from None
 
 
 def _unguarded(cell: str) -> str:
@@ -108,7 +105,9 @@ def _our_layout(header: list[str], place: str) -> _Layout | None:
             raise GabormarkError(f"{place}: the header has no '{missing[0]}'. It needs image,landmark,x,y.")
         points = [_PointColumns(None, columns["x"], columns["y"])]
     else:
-        points = _pair_up([(at, "", match[1], match[2].lower()) for at, match in axes], place)
+        # A header written for show, as in "Image, Left Eye X", still names left_eye.
+        spell = str if "image" in header else folded
+        points = _pair_up([(at, "", spell(match[1]), match[2].lower()) for at, match in axes], place)
     return _Layout(header, [columns["image"]], points, columns)
 
 
@@ -179,7 +178,7 @@ def _image(cells: list[str], layout: _Layout, draft: Draft) -> str:
     if not cells[layout.image[-1]]:
         raise ValueError("the row names no image. Give the image on every row")
     image = tidy("/".join(filter(None, (cells[at] for at in layout.image))))
-    if "." not in image.rpartition("/")[2] and sum(map(bool, cells)) == 1:
+    if "." not in image.rpartition("/")[2]:
         raise ValueError(f"'{image}' is not an image's file name. Remove the row")
     draft.add(image)
     if (group := layout.cell(cells, "group")) and draft.groups.setdefault(image, group) != group:

@@ -1,0 +1,138 @@
+"""What results hold about each frame, a part at a time, for `report`, `crops` and `export`."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from datetime import datetime
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from gabormark import storage
+from gabormark.archive.frames import read_frames
+from gabormark.archive.stills import UnreadableSource
+from gabormark.errors import UsageError
+from gabormark.store.catalog import Location, open_archive
+from gabormark.store.manifest import Part
+from gabormark.store.results import Results
+
+KEY = ["source", "frame"]
+_POINT_COLUMNS = [*KEY, "landmark", "rank", "x", "y", "object", "visible"]
+
+
+@dataclass(frozen=True)
+class FoundFrame:
+    """A scored frame. `points` is (objects, landmarks, 2), best first, and NaN where there is no candidate.
+
+    The paper preset reports no objects. Its frames have one, of the first candidates, with no probability.
+    """
+
+    source: str
+    frame: int
+    width: int
+    height: int
+    camera: str | None
+    time: datetime | None
+    points: np.ndarray
+    visible: np.ndarray
+    probabilities: tuple[float, ...]
+
+
+class FoundReader:
+    """Joins a part's three tables."""
+
+    def __init__(self, results: Results) -> None:
+        self.results = results
+        models = {entry.recipe.model for entry in results.manifest.lineage}
+        self._paper_models = [model for model in models if results.model(model).settings.preset == "paper"]
+        self.has_objects = len(self._paper_models) < len(models)  # whether any of the models reports them
+
+    def frames(self, part: Part, *, with_scores: bool = False) -> pa.Table:
+        """The part's `frames`, with more columns.
+
+        objects: how many. highest, lowest: their probabilities, or null. paper: scored by that preset.
+        score: the mean of its first candidates' scores; read only if asked for, or for the paper preset.
+        """
+        frames = self.results.read(part, "frames")
+        paper = pc.is_in(frames["model"], pa.array(self._paper_models, pa.string()))
+        frames = frames.append_column("paper", paper).append_column("part", pa.repeat(part.name, len(frames)))
+        objects = self.results.read(part, "objects", [*KEY, "probability"]).group_by(KEY, use_threads=False)
+        objects = objects.aggregate([("probability", how) for how in ("count", "max", "min")])
+        scored = part if with_scores or pc.any(paper).as_py() else part.model_copy(update={"rows": {}})
+        candidates = self.results.read(scored, "candidates", [*KEY, "rank", "score"])
+        first = candidates.filter(pc.field("rank") == 1).group_by(KEY, use_threads=False)
+        for other in (
+            objects.rename_columns([*KEY, "objects", "highest", "lowest"]),
+            first.aggregate([("score", "mean")]).rename_columns([*KEY, "score"]),
+        ):
+            frames = frames.join(other, KEY, use_threads=False)
+        return frames.drop_columns("objects").append_column("objects", frames["objects"].fill_null(0))
+
+    def with_points(self, frames: pa.Table) -> list[FoundFrame]:
+        """Rows of `frames`, from any parts and in their own order, with the places of their objects."""
+        names = set(frames["part"].unique().to_pylist())
+        points: dict[tuple[str, int], list[dict]] = defaultdict(list)
+        objects: dict[tuple[str, int], list[float]] = defaultdict(list)
+        for part in (part for part in self.results.parts if part.name in names):
+            wanted = frames.filter(pc.field("part") == part.name).select([*KEY, "paper"])
+            of_sources = pc.field("source").isin(wanted["source"].unique())
+            candidates = self.results.read(part, "candidates", _POINT_COLUMNS).filter(of_sources)
+            candidates = candidates.join(wanted, KEY, join_type="inner", use_threads=False)
+            is_point = pc.field("object").is_valid() | (pc.field("paper") & (pc.field("rank") == 1))
+            for row in candidates.filter(is_point).to_pylist():
+                points[row["source"], row["frame"]].append(row)
+            reported = self.results.read(part, "objects", [*KEY, "object", "probability"])
+            reported = reported.join(wanted, KEY, join_type="left semi", use_threads=False)
+            for row in reported.sort_by("object").to_pylist():
+                objects[row["source"], row["frame"]].append(row["probability"])
+        rows = frames.select([*KEY, "width", "height", "camera", "time"]).to_pylist()
+        keys = [(row["source"], row["frame"]) for row in rows]
+        return [self._found(row, points[key], objects[key]) for row, key in zip(rows, keys, strict=True)]
+
+    def _found(self, row: dict, candidates: list[dict], probabilities: list[float]) -> FoundFrame:
+        landmarks = self.results.landmarks
+        count = max((candidate["object"] or 1 for candidate in candidates), default=0)
+        points, visible = np.full((count, len(landmarks), 2), np.nan), np.zeros((count, len(landmarks)), bool)
+        for candidate in candidates:
+            at = (candidate["object"] or 1) - 1, landmarks.index(candidate["landmark"])
+            points[at], visible[at] = (candidate["x"], candidate["y"]), candidate["visible"]
+        return FoundFrame(**row, points=points, visible=visible, probabilities=tuple(probabilities))
+
+
+def first_rows(tables: Iterable[pa.Table], order: list[tuple[str, str]], count: int) -> pa.Table:
+    """The rows that would come first if the tables were joined end to end and sorted."""
+    table = pa.concat_tables(tables)
+    return table.take(pc.sort_indices(table, order)[:count])
+
+
+def pictures_root(results: Results, archive: Location | None) -> str | None:
+    """Where the sources are: in the archive given, else the one scored. None if that was a cubes store."""
+    if archive:
+        return open_archive(archive).root
+    assert results.manifest.archive
+    return None if results.manifest.archive.cubes else results.archive_root
+
+
+def needed_root(results: Results, archive: Location | None) -> str:
+    if root := pictures_root(results, archive):
+        return root
+    raise UsageError(f"{results.location} was scored from cubes. Give the pictures' folder with --archive.")
+
+
+def with_pixels(root: str, frames: Iterable[FoundFrame]) -> Iterator[tuple[FoundFrame, np.ndarray | str]]:
+    """Each frame with its RGB pixels, or the reason why there are none. Each source is opened once."""
+    by_source: dict[str, dict[int, FoundFrame]] = defaultdict(dict)
+    for frame in frames:
+        by_source[frame.source][frame.frame] = frame
+    for source, waiting in by_source.items():
+        reason = changed = "the file has changed since it was scored"
+        try:
+            for index, pixels in read_frames(storage.join(root, source), list(waiting), colour=True):
+                frame = waiting.pop(index)
+                yield frame, pixels if pixels.shape[:2] == (frame.height, frame.width) else changed
+        except storage.NotFound:
+            reason = "the file is no longer in the archive"
+        except (UnreadableSource, storage.Forbidden) as error:
+            reason = str(error).removesuffix(".")
+        yield from ((frame, reason) for frame in waiting.values())

@@ -1,0 +1,46 @@
+"""Figures and tables as text."""
+
+from collections.abc import Sequence
+from datetime import timedelta
+
+
+def percent(share: float | None) -> str:
+    return "-" if share is None else f"{share:.1%}"
+
+
+def units(error: float | None) -> str:
+    return "-" if error is None else f"{error:.4f}"
+
+
+def rate(value: float) -> str:
+    return f"{value:,.{0 if value >= 100 else 1}f}"
+
+
+def duration(length: timedelta) -> str:
+    """In the largest unit that divides it."""
+    seconds = int(length.total_seconds())
+    sizes = {"day": 86_400, "hour": 3600, "minute": 60, "second": 1}
+    unit = next(unit for unit, size in sizes.items() if seconds % size == 0)
+    return counted(seconds // sizes[unit], unit)
+
+
+def counted(count: int, thing: str) -> str:
+    return f"{count:,} {thing}{'s' * (count != 1)}"
+
+
+def unreadable_lines(reasons: dict[str, str]) -> list[str]:
+    """One line about sources that were scored, but cannot be read now; none if there are none."""
+    return [
+        f"{counted(len(reasons), 'source')} could not be read, such as {source}: {reason}. "
+        "If the archive has moved, give --archive."
+        for source, reason in list(reasons.items())[:1]
+    ]
+
+
+def table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> list[str]:
+    """Lines with the first column to the left and the others to the right."""
+    widths = [max(map(len, column)) for column in zip(header, *rows, strict=True)]
+    return [
+        "  ".join([first.ljust(widths[0]), *map(str.rjust, others, widths[1:])])
+        for first, *others in (header, *rows)
+    ]
