@@ -5,6 +5,7 @@ from math import inf, sqrt
 from typing import Literal
 
 from gabormark.gabor.bank import Bank
+from gabormark.gabor.cube import SAMPLES_PER_WAVELENGTH
 
 Preset = Literal["auto", "paper"]
 
@@ -32,7 +33,7 @@ class BankSettings(Section):
     gamma: float = 1.0
     eta: float = 1.0
     overlap: float | None = None  # in place of gamma and eta
-    samples_per_wavelength: float = 3.0  # the working size: a cube's places in the finest wavelength
+    samples_per_wavelength: float = SAMPLES_PER_WAVELENGTH  # the working size
 
     def __post_init__(self) -> None:
         self.require("frequencies", 1, 8)
@@ -58,9 +59,9 @@ class BankSettings(Section):
 class JitterSettings(Section):
     """The standard deviations of the copies that training makes of each labelled object."""
 
-    scale: float = 0.05
-    rotation: float = 4.0  # degrees
-    position: float = 0.04  # of the finest wavelength
+    scale: float = 0.08
+    rotation: float = 5.0  # degrees
+    position: float = 0.02  # of the finest wavelength
 
     def __post_init__(self) -> None:
         self.require("scale", 0, 0.3)
@@ -74,7 +75,7 @@ class DensitySettings(Section):
 
     fitter: Literal["figueiredo_jain", "em", "greedy_em"] = "figueiredo_jain"
     components: int | None = None  # exactly for em, at most for the others; None lets the data choose
-    shrinkage: float = 0.02
+    shrinkage: float = 0.15
 
     def __post_init__(self) -> None:
         self.require("components", 1, 32)
@@ -107,7 +108,7 @@ class PaperSettings(Section):
 
     bank: BankSettings = BankSettings()
     features: Literal["complex", "magnitude"] = "complex"
-    contrast_floor: float = 0.25  # grey levels
+    contrast_floor: float = 0.5  # grey levels
     jitter: JitterSettings = JitterSettings()
     density: DensitySettings = DensitySettings()
     classifier: ClassifierSettings = ClassifierSettings()

@@ -93,8 +93,7 @@ def _fit_models(classes: Sequence[Samples], settings: Settings) -> Sequence[Clas
 def _fit_mixture(samples: Samples, settings: Settings) -> Mixture:
     density, seed = settings.density, settings.seed
     # Copies fill only a few directions around their original, so few originals need more shrinkage.
-    shrinkage = density.shrinkage * max(1, 2 * samples.jets.shape[2] / len(samples.jets))
-    shrinkage = min(shrinkage, 1)
+    shrinkage = 1 - (1 - density.shrinkage) ** max(1, 2 * samples.jets.shape[2] / len(samples.jets))
     if density.fitter == "figueiredo_jain":
         most, points = density.components or _MOST_COMPONENTS, len(samples.jets)
         return fit_figueiredo_jain(samples.flat, most, shrinkage=shrinkage, seed=seed, observations=points)
