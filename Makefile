@@ -6,6 +6,9 @@ BIN := .venv/bin
 LOCK := requirements.lock
 INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python --constraint $(LOCK) --editable .
 
+# Without bytecode, every worker process would compile all that it imports.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: help demo test lint format benchmark-setup lock
 
 help:
@@ -49,5 +52,5 @@ $(BIN)/uv:
 	@touch $@
 
 .venv/installed-%: pyproject.toml $(LOCK) | $(BIN)/uv
-	$(INSTALL) --group $*
+	$(INSTALL) --group $* --compile-bytecode
 	@touch $@ .venv/installed

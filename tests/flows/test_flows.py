@@ -1,0 +1,194 @@
+import base64
+import json
+import shutil
+
+import duckdb
+import pytest
+import xarray
+
+from gabormark import storage
+from gabormark.archive.stills import still_size
+from gabormark.errors import GabormarkError
+from gabormark.store.catalog import read_catalog
+from gabormark.store.model_file import read_model
+from tests import servers
+from tests.flows.prefect_server import Api, environment, run, service
+
+pytestmark = pytest.mark.xdist_group("prefect")  # one test process, so one server
+
+
+@pytest.fixture(scope="module")
+def home(tmp_path_factory):
+    return tmp_path_factory.mktemp("prefect")
+
+
+@pytest.fixture(scope="module")
+def api(home):
+    port = servers.free_port()
+    start = ["prefect", "server", "start", "--host", "127.0.0.1", "--port", port]
+    with service(start, home / "server.log", env=environment(home)):
+        api = Api(f"http://127.0.0.1:{port}/api")
+        api.wait_until_up()
+        yield api
+
+
+@pytest.fixture
+def flows(api, home):
+    from prefect.settings import PREFECT_API_URL, PREFECT_HOME, temporary_settings
+
+    from gabormark_flows import flows
+
+    with temporary_settings({PREFECT_API_URL: api.url, PREFECT_HOME: home}):
+        yield flows
+
+
+@pytest.fixture
+def frames(sample_folder, tmp_path):
+    """A folder of four frames."""
+    (tmp_path / "frames").mkdir()
+    for number, frame in enumerate(sorted(sample_folder.glob("frames/**/*.jpg"))[:4]):
+        shutil.copy(frame, tmp_path / "frames" / f"{number}.jpg")
+    return tmp_path / "frames"
+
+
+def count(results, dataset="frames"):
+    return duckdb.sql(f"select count(*) from '{results}/{dataset}/*.parquet'").fetchone()[0]
+
+
+def test_chain_runs_with_no_server_and_names_its_report(
+    few_labels, quick_settings, frames, scheduler, tmp_path, home
+):
+    (frames / "broken.jpg").write_text("no image")
+    line = ["gabormark-flows", "run", "train-and-score", few_labels, "frames", "--test-labels", few_labels]
+    line += [
+        "--model",
+        "a.model",
+        "--out",
+        "results",
+        "--report",
+        "report.html",
+        "--settings",
+        quick_settings,
+    ]
+    done = run([*line, "--top-k", "2", "--scheduler", scheduler], environment(home), cwd=tmp_path)
+    assert done.returncode == 3, done.stderr
+    assert (count(tmp_path / "results"), count(tmp_path / "results", "candidates")) == (5, 4 * 4 * 2)
+    assert str(tmp_path / "report.html") in done.stdout.splitlines()[-1]
+    assert (tmp_path / "report.html").exists()
+
+
+def test_schedule_fires_and_a_run_takes_parameters(api, home, paper_model, frames, scheduler, tmp_path):
+    parameters = {"model": str(paper_model), "archive": "@cameras", "gallery": False, "scheduler": scheduler}
+    catalog = {
+        "archives": {"cameras": {"path": "frames"}},
+        "jobs": {
+            "often": {"flow": "score", "cron": "* * * * *", "parameters": parameters | {"out": "scheduled"}},
+            "on-request": {"flow": "score", "parameters": parameters | {"out": "unused"}},
+        },
+    }
+    (tmp_path / "data_catalog.yaml").write_text(json.dumps(catalog))
+    env = environment(home, PREFECT_API_URL=api.url)
+    with service(["gabormark-flows", "serve"], tmp_path / "serve.log", env=env, cwd=tmp_path):
+        servers.wait_until(lambda: len(api.deployments()) == 2, "the deployments")
+        trigger = ["prefect", "deployment", "run", "score/on-request", "-p", "out=asked", "-p", "top_k=1"]
+        assert run(trigger, env).returncode == 0
+        for name in "on-request", "often":
+            assert api.wait_for_end(name)["state_type"] == "COMPLETED", (tmp_path / "serve.log").read_text()
+    assert count(tmp_path / "asked", "candidates") == 4 * 4
+    assert count(tmp_path / "scheduled") == 4
+    often = api.deployments()["often"]
+    assert often["global_concurrency_limit"]["limit"] == 1
+    assert often["concurrency_options"]["collision_strategy"] == "CANCEL_NEW"
+    assert often["parameters"]["on_change"] == "keep"
+    assert "often-score" in api.artifacts()
+
+
+def test_bad_input_fails_at_once_with_no_traceback(api, home, tmp_path):
+    (tmp_path / "data_catalog.yaml").write_text(
+        "jobs: {a: {flow: train, parameters: {labels: no.csv, out: m}}}"
+    )
+    (tmp_path / "below").mkdir()
+    env = environment(home, PREFECT_API_URL=api.url)
+    done = run(["gabormark-flows", "run", "job", "a"], env, cwd=tmp_path / "below")
+    assert done.returncode == 1
+    assert str(tmp_path / "no.csv") in done.stderr.splitlines()[-1]
+    assert "Traceback" not in done.stderr and "Retry 1" not in done.stderr
+
+
+def test_score_leaves_a_summary_and_a_gallery(flows, api, auto_model, frames, scheduler, tmp_path):
+    out = tmp_path / "[link](x)"
+    outcome = flows.score(str(auto_model), str(frames), out=str(out), scheduler=scheduler)
+    artifacts = api.artifacts()
+    assert [line.removeprefix("    ") for line in artifacts["score-score"].splitlines()] == outcome.lines
+    assert all(line.startswith("    ") for line in artifacts["score-score"].splitlines() if line)
+    assert min(still_size(base64.b64decode(artifacts["score-gallery"].partition(",")[2]))) > 50
+
+
+def test_cubes_flow_retries_a_passing_fault(flows, paper_model, frames, scheduler, tmp_path, monkeypatch):
+    faults, read = [storage.StorageError("The server is busy.")], storage.read_bytes
+
+    def flaky(location):
+        if faults:
+            raise faults.pop()
+        return read(location)
+
+    monkeypatch.setattr("gabormark_flows.stages.RETRY_SECONDS", [0.01])
+    monkeypatch.setattr(storage, "read_bytes", flaky)
+    flows.cubes(str(paper_model), str(frames), out=str(tmp_path / "cubes.zarr"), scheduler=scheduler)
+    assert not faults
+    assert xarray.open_zarr(tmp_path / "cubes.zarr").sizes["frame"] == 4
+
+
+def test_train_and_tune_flows_write_models(flows, few_labels, quick_settings, scheduler, tmp_path):
+    options = {"settings": str(quick_settings), "rotation": 5, "scheduler": scheduler}
+    flows.train(str(few_labels), out=f"{tmp_path}/trained", keep_cubes=f"{tmp_path}/kept.zarr", **options)
+    (tmp_path / "two-folds.yaml").write_text("{preset: paper, folds: 2}")
+    options["settings"] = f"{tmp_path}/two-folds.yaml"
+    flows.tune(str(few_labels), out=f"{tmp_path}/tuned", minutes=0, **options)
+    for name in "trained", "tuned":
+        settings = read_model(f"{tmp_path}/{name}").settings
+        assert (settings.preset, settings.rotation) == ("paper", 5)
+    assert (tmp_path / "kept.zarr/zarr.json").exists()
+
+
+def test_retraining_keeps_the_better_model(
+    flows, paper_model, few_labels, quick_settings, sample_folder, scheduler, tmp_path
+):
+    model = tmp_path / "plates.model"
+    shutil.copy(paper_model, model)
+    options = {"model": str(model), "test_labels": str(sample_folder / "test.csv"), "scheduler": scheduler}
+    outcome = flows.retrain(str(few_labels), settings=str(quick_settings), **options)
+    assert "stays" in outcome.lines[-1]
+    assert model.read_bytes() == paper_model.read_bytes()
+    assert (tmp_path / "plates.model.challenger").exists()
+
+
+@pytest.mark.parametrize(
+    ("parameters", "message"),
+    [
+        ("{model: m, archive: a}", "`out` is missing"),
+        ("{model: m, archive: a, out: r, topk: 1}", "Did you mean `top_k`"),
+        ("{model: m, archive: a, out: r, top-k: 0}", "top_k: .*greater than or equal to 1"),
+        ("{model: m, archive: a, out: 's3://me:hunter2@b'}", "`out`: a URL must not hold credentials"),
+        ("{model: m, archive: a, out: r}", "Schedules need a Prefect server"),
+    ],
+)
+def test_jobs_are_checked_before_they_are_published(tmp_path, parameters, message):
+    from prefect.settings import PREFECT_API_URL, temporary_settings
+
+    from gabormark_flows.deployments import serve_jobs
+
+    (tmp_path / "catalog.yaml").write_text(f"jobs: {{a: {{flow: score, parameters: {parameters}}}}}")
+    with temporary_settings({PREFECT_API_URL: None}), pytest.raises(GabormarkError, match=message):
+        serve_jobs(read_catalog(tmp_path / "catalog.yaml"))
+
+
+def test_every_flow_is_a_command_and_a_kind_of_job():
+    from typer.testing import CliRunner
+
+    from gabormark.store.catalog_entries import JobEntry
+    from gabormark_flows.cli import FLOWS, app
+
+    assert set(FLOWS) == set(JobEntry.model_json_schema()["properties"]["flow"]["enum"])
+    for command in [[], ["run"], ["serve"], ["deploy"], ["run", "job"], *(["run", name] for name in FLOWS)]:
+        assert "Example:" in CliRunner().invoke(app, [*command, "--help"]).output

@@ -1,0 +1,61 @@
+import shutil
+from dataclasses import replace
+
+import pytest
+
+from gabormark.errors import GabormarkError
+from gabormark.jobs.promote import promote
+from gabormark.store.model_file import read_model, write_model
+
+
+@pytest.fixture
+def contest(tmp_path, scheduler, few_labels):
+    def hold(challenger, in_use, labels=few_labels):
+        shutil.copy(challenger, tmp_path / "new")
+        if in_use:
+            shutil.copy(in_use, tmp_path / "model")
+        return promote(tmp_path / "new", tmp_path / "model", labels, scheduler=scheduler)
+
+    return hold
+
+
+def renamed(model, rename, out):
+    loaded = read_model(str(model))
+    write_model(replace(loaded, landmarks=tuple(rename(loaded.landmarks))), str(out))
+    return out
+
+
+@pytest.fixture
+def muddled_model(paper_model, tmp_path_factory):
+    """It takes each corner for another."""
+    return renamed(paper_model, reversed, tmp_path_factory.mktemp("muddled") / "model")
+
+
+def test_better_model_takes_over_and_the_old_one_is_kept(contest, paper_model, muddled_model, tmp_path):
+    promotion = contest(paper_model, muddled_model)
+    assert promotion.challenger.within_005 > promotion.in_use.within_005
+    assert (tmp_path / "model").read_bytes() == paper_model.read_bytes()
+    assert (tmp_path / "model.previous").read_bytes() == muddled_model.read_bytes()
+    assert not (tmp_path / "new").exists()
+
+
+def test_first_model_and_an_equal_one_take_over(contest, paper_model, tmp_path):
+    assert contest(paper_model, None).replaced
+    assert contest(paper_model, paper_model).replaced
+    assert [path.name for path in tmp_path.iterdir()] == ["model"]
+
+
+def test_nothing_is_replaced_on_missing_test_images(
+    contest, paper_model, muddled_model, few_labels, tmp_path
+):
+    labels = tmp_path / "labels.csv"
+    labels.write_text(few_labels.read_text() + "missing.jpg\n")
+    with pytest.raises(GabormarkError, match=r"cannot be compared|missing\.jpg"):
+        contest(paper_model, muddled_model, labels)
+    assert (tmp_path / "model").read_bytes() == muddled_model.read_bytes()
+
+
+def test_model_with_other_landmarks_never_takes_over(contest, paper_model, tmp_path):
+    with pytest.raises(GabormarkError, match="other landmarks"):
+        contest(renamed(paper_model, lambda _: "abcd", tmp_path / "other"), paper_model)
+    assert (tmp_path / "model").read_bytes() == paper_model.read_bytes()
