@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from gabormark.learn.objects.fit import fit_objects
 from gabormark.learn.paper.fit import fit_paper
 from gabormark.learn.workspace import Labelled, Workspace
 from gabormark.locate.model import Model
@@ -12,4 +13,5 @@ def fit_model(
     images: Sequence[Labelled], landmarks: Sequence[str], settings: Settings, workspace: Workspace
 ) -> tuple[Model, list[str]]:
     """The model with its cross-validated accuracy, and a line for each label that looks wrong."""
-    return fit_paper(images, landmarks, settings, workspace)
+    fit = fit_paper if settings.preset == "paper" else fit_objects
+    return fit(images, landmarks, settings, workspace)

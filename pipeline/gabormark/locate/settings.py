@@ -103,6 +103,24 @@ class ClassifierSettings(Section):
 
 
 @dataclass(frozen=True)
+class ObjectSettings(Section):
+    """The settings that only the `auto` preset has. Lengths are in the landmarks' root-mean-square radius."""
+
+    orientations: int = 4
+    bandwidth: float = 0.72  # gamma and eta
+    finest_wavelength: float = 0.06
+    stages: int = 7
+    points: int = 20  # at which jets are taken: landmarks and support points together
+
+    def __post_init__(self) -> None:
+        self.require("orientations", 2, 12)
+        self.require("bandwidth", 0.5, 1.5)
+        self.require("finest_wavelength", 0.02, 0.25)
+        self.require("stages", 4, 12)
+        self.require("points", 8, 48)
+
+
+@dataclass(frozen=True)
 class PaperSettings(Section):
     """The settings that only the `paper` preset has."""
 
@@ -128,6 +146,7 @@ class Settings(PaperSettings):
     """Where `rotation` or `scale` is None, the labels' own range is searched."""
 
     preset: Preset = "auto"
+    objects: ObjectSettings = ObjectSettings()
     rotation: float | None = None  # degrees, either way
     scale: tuple[float, float] | None = None  # relative to the median labelled size
     folds: int = 5  # 0 skips cross-validation

@@ -15,8 +15,11 @@ from gabormark.densities import classifier, confidence, mixture, neighbours, sub
 from gabormark.errors import GabormarkError
 from gabormark.gabor.bank import Bank
 from gabormark.gabor.jets import Shifts
+from gabormark.gabor.stencil import Stencil
 from gabormark.locate import settings
 from gabormark.locate.model import Accuracy, Model
+from gabormark.locate.objects import appearance, cascade, chain, layout, screen
+from gabormark.locate.objects.model import Calibration, ObjectModel
 from gabormark.locate.paper import PaperModel
 
 FORMAT_VERSION = 1
@@ -28,7 +31,9 @@ _RECORDS = {
     for record in (
         *(Accuracy, Bank, Shifts, PaperModel),
         *(settings.Settings, settings.BankSettings, settings.JitterSettings),
-        *(settings.DensitySettings, settings.ClassifierSettings),
+        *(settings.DensitySettings, settings.ClassifierSettings, settings.ObjectSettings),
+        *(ObjectModel, Calibration, Stencil, appearance.Appearance, cascade.Stage, chain.Chain),
+        *(layout.Layout, screen.Screen, screen.Window),
         *(classifier.Classifier, confidence.Confidence, mixture.Mixture),
         *(neighbours.Neighbours, subclusters.Subclusters, svm.SupportVectors),
     )

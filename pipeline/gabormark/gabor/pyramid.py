@@ -1,0 +1,90 @@
+"""A frame at every octave, in one buffer that compiled loops can read.
+
+Points are complex numbers, x + jy, in the frame's own pixels. Level l's pixel i lies at i · 2ˡ.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+
+import cv2
+import numpy as np
+
+LEVELS = 16
+_SMALLEST_SIDE = 8
+_NARROW_RANGE = 64
+
+
+@dataclass(frozen=True, eq=False)
+class Pyramid:
+    """One or more pictures. `windows` is (pictures, LEVELS, 6), and says what stands for each level:
+    its start in `pixels`, its width, height, left and top, and the level that it really is.
+    """
+
+    pixels: np.ndarray
+    windows: np.ndarray
+
+    @classmethod
+    def of(cls, grey: np.ndarray) -> "Pyramid":
+        windows = _whole_windows(*grey.shape)
+        start, width, height, _, _, top_level = windows[0, -1].tolist()
+        pyramid = cls(np.empty(start + width * height, np.uint8), windows)
+        finer = pyramid.level(0)
+        finer[:] = grey if grey.dtype == np.uint8 else _as_bytes(grey)
+        for level in range(1, top_level + 1):
+            finer = cv2.pyrDown(finer, dst=pyramid.level(level))
+        return pyramid
+
+    @classmethod
+    def joined(cls, pyramids: Sequence["Pyramid"]) -> "Pyramid":
+        starts = np.cumsum([0, *(len(pyramid.pixels) for pyramid in pyramids[:-1])])
+        windows = np.concatenate([pyramid.windows for pyramid in pyramids])
+        windows[..., 0] += np.repeat(starts, [len(pyramid.windows) for pyramid in pyramids])[:, None]
+        return cls(np.concatenate([pyramid.pixels for pyramid in pyramids]), windows)
+
+    def level(self, level: int) -> np.ndarray:
+        start, width, height = self.windows[0, level, :3].tolist()
+        return self.pixels[start : start + width * height].reshape(height, width)
+
+    def around(self, points: np.ndarray, margin: float, level_margin: int, finest: int) -> "Pyramid":
+        """Keep, from level `finest` up, the points' box with a margin in frame pixels and one in the level's."""
+        low = np.array([points.real.min(), points.imag.min()]) - margin
+        high = np.array([points.real.max(), points.imag.max()]) + margin
+        levels = self.windows[0, np.maximum(np.arange(LEVELS), min(finest, LEVELS - 1)), 5]
+        windows, parts, start = np.empty_like(self.windows), [], 0
+        for level in np.unique(levels).tolist():
+            image = self.level(level)
+            size = np.array(image.shape[::-1])
+            left, top = np.clip(low // 2**level - level_margin, 0, size - 1).astype(int)
+            right, bottom = np.clip(high // 2**level + level_margin + 2, (left + 1, top + 1), size).astype(
+                int
+            )
+            parts.append(image[top:bottom, left:right].ravel())
+            windows[0, levels == level] = start, right - left, bottom - top, left, top, level
+            start += len(parts[-1])
+        return Pyramid(np.concatenate(parts), windows)
+
+    def draw(self, origin: complex, step: complex, out: np.ndarray, mirrored: bool = False) -> None:
+        """Fill `out`, whose pixel x + jy shows the frame at origin + step · (±x + jy)."""
+        level = min(max(int(np.log2(abs(step)) + 0.4), 0), int(self.windows[0, -1, 5]))
+        origin, step = origin / 2**level, step / 2**level
+        across = -step if mirrored else step
+        matrix = np.array([[across.real, -step.imag, origin.real], [across.imag, step.real, origin.imag]])
+        flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
+        cv2.warpAffine(self.level(level), matrix, out.shape[::-1], out, flags, cv2.BORDER_REPLICATE)
+
+
+def _as_bytes(grey: np.ndarray) -> np.ndarray:
+    """A deep image that uses little of its range, as a 12-bit or thermal camera's does, is stretched first."""
+    low, high = grey.min(), grey.max()
+    return np.rint((grey - low) * (255 / (high - low)) if 0 < high - low < _NARROW_RANGE else grey)
+
+
+@lru_cache(maxsize=64)
+def _whole_windows(height: int, width: int) -> np.ndarray:
+    rows = [(0, width, height, 0, 0, 0)]
+    while len(rows) < LEVELS:
+        start, width, height, _, _, level = rows[-1]
+        halved = (start + width * height, (width + 1) // 2, (height + 1) // 2, 0, 0, level + 1)
+        rows.append(halved if max(width, height) > _SMALLEST_SIDE else rows[-1])
+    return np.array([rows], np.int64)

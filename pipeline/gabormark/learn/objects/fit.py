@@ -1,0 +1,219 @@
+"""Labels → crops on the shelf → cascade, screen, verifiers and mixtures → a cross-validated model."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from math import ceil
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from gabormark.errors import GabormarkError
+from gabormark.gabor.stencil import Stencil
+from gabormark.learn.alignment import as_points
+from gabormark.learn.folds import accuracy_of, assign_folds
+from gabormark.learn.measure import farthest_pair, measure
+from gabormark.learn.objects.appearance import fit_appearance
+from gabormark.learn.objects.batches import Batch, make_batches, spread_over_folds
+from gabormark.learn.objects.crops import Cropped, Cropping, extract_crops
+from gabormark.learn.objects.geometry import Geometry, labelled_range, mirror_pairings, searched_poses, survey
+from gabormark.learn.objects.regression import Regression, stage_stencils, starting_shapes
+from gabormark.learn.objects.scenes import scene_batches
+from gabormark.learn.objects.screening import fit_screens, screen_window
+from gabormark.learn.objects.support import candidate_places, choose_layout
+from gabormark.learn.objects.suspects import suspect_labels
+from gabormark.learn.objects.validation import calibrate, run_trials
+from gabormark.learn.objects.verifiers import fit_verifiers, verifier_stencil
+from gabormark.learn.objects.views import Mirror, Views, make_views
+from gabormark.learn.workspace import Labelled, Workspace
+from gabormark.locate.objects.chain import Chain
+from gabormark.locate.objects.layout import Layout
+from gabormark.locate.objects.model import ObjectModel
+from gabormark.locate.settings import Settings
+
+FEWEST_OBJECTS = 5
+SMALLEST_RADIUS = 5.0  # pixels
+
+_VIEWS = 3000  # for the regressions, or three of each object if that is more
+_SAMPLED = 2400  # views for each classifier and mixture
+_COVERED_CROPS = 400
+_COVERED_SHARE = 0.1
+_CONTRAST_FLOOR = 0.12  # of the objects' median contrast
+_MIRRORS_UP_TO = 50.0  # degrees of rotation, past which a mirror image might pass for the object turned
+
+
+@dataclass(frozen=True, eq=False)
+class _Objects:
+    """The crops on the shelf, and how to view them."""
+
+    batches: list[Batch]
+    cropped: dict[int, Cropped]
+    layout: Layout
+    random: np.random.Generator
+
+    @property
+    def count(self) -> int:
+        return sum(batch.objects for batch in self.batches)
+
+    def views(
+        self, total: int, mirror: Mirror | None, covered: float = _COVERED_SHARE, **options: float
+    ) -> list[Views]:
+        batches = spread_over_folds(self.batches, total // 2)
+        copies = total / sum(batch.objects for batch in batches)
+        return [
+            make_views(
+                batch,
+                self.cropped[batch.number],
+                self.layout,
+                mirror,
+                copies,
+                covered,
+                self.random,
+                **options,
+            )
+            for batch in batches
+        ]
+
+
+def fit_objects(
+    images: Sequence[Labelled], landmarks: Sequence[str], settings: Settings, workspace: Workspace
+) -> tuple[ObjectModel, list[str]]:
+    """The model, and a line for each label that looks wrong."""
+    import scipy.linalg  # noqa: F401  (its BLAS must be loaded to be limited)
+
+    with threadpool_limits(1):  # the sums, and so the model, must not depend on the number of cores
+        return _fit(images, landmarks, settings, workspace)
+
+
+def _fit(
+    images: Sequence[Labelled], landmarks: Sequence[str], settings: Settings, workspace: Workspace
+) -> tuple[ObjectModel, list[str]]:
+    geometry = _checked_geometry(images, landmarks, settings, workspace)
+    folds = _folds(images, geometry, settings)
+    batches, places = make_batches(images, geometry, folds), candidate_places(geometry.mean)
+    objects, contrast_floor = _crop(batches, geometry, places, settings, workspace)
+    layout, random = objects.layout, objects.random
+    regression = Regression(layout, int(folds.max()) + 1, objects.count, workspace)
+    stencils = stage_stencils(settings.objects, contrast_floor)
+    mirror = _helpful_mirror(objects, regression, stencils[2])
+    stages = regression.cascade(stencils, objects.views(max(_VIEWS, 3 * objects.count), mirror), random)
+
+    rotation, scale = labelled_range(geometry)
+    rotation, scale = rotation if settings.rotation is None else settings.rotation, settings.scale or scale
+    least = SMALLEST_RADIUS / geometry.radius
+    poses = searched_poses(geometry.radius, rotation, (max(scale[0], least), max(scale[1], least)))
+    scenes, twin = scene_batches(batches, random), mirror if rotation <= _MIRRORS_UP_TO else None
+    window = screen_window(places, poses, contrast_floor)
+    screens = fit_screens(window, twin, batches, scenes, _seed(random), workspace)
+    chains = [
+        Chain(layout, screen, own, verifier_stencil(stencils[0]), np.empty(0))
+        for screen, own in zip(screens, zip(*stages, strict=True), strict=True)
+    ]
+    chains = fit_verifiers(chains, objects.views(_SAMPLED, twin), scenes, _seed(random), workspace)
+    local = replace(stencils[0], wavelengths=(0.16, 0.32, 0.64))
+    sampled = objects.views(_SAMPLED, mirror, covered=0.4)
+    appearance = fit_appearance(local, layout, sampled, objects.count, _seed(random), workspace)
+
+    trials, in_clutter = run_trials(chains, batches, _seed(random), workspace)
+    calibration, shape = calibrate(trials, in_clutter), as_points(geometry.mean * geometry.radius)
+    accuracy = None
+    if len(landmarks) > 1:
+        found = [trial.findings(calibration.least_score) for trial in trials]
+        measures = measure(
+            [image.points for image in images], found, farthest_pair(shape), shape=shape, ranks=1
+        )
+        accuracy = accuracy_of(measures, regression.folds, objects=True)
+    model = ObjectModel(
+        landmarks=tuple(landmarks),
+        shape=shape,
+        settings=settings,
+        accuracy=accuracy,
+        radius=geometry.radius,
+        chain=chains[-1],
+        appearance=appearance,
+        calibration=calibration,
+    )
+    return model, suspect_labels(images, landmarks, trials, calibration)
+
+
+def _checked_geometry(
+    images: Sequence[Labelled], landmarks: Sequence[str], settings: Settings, workspace: Workspace
+) -> Geometry:
+    points = np.concatenate([image.points for image in images])
+    holding = [image for image in images if len(image.points)]
+    counts = (~np.isnan(points[..., 0])).sum(axis=0)
+    if counts.min() < FEWEST_OBJECTS or len(holding) < 2:
+        raise GabormarkError(
+            f"Training needs at least {FEWEST_OBJECTS} labels of each landmark, in two images or more, and does well "
+            f"from 20. {landmarks[counts.argmin()]} has {counts.min()}, and {len(holding)} images hold an object."
+        )
+    size = settings.object_size or (
+        min(workspace.read_grey(holding[0].location).shape) / 6 if len(landmarks) == 1 else 0
+    )
+    geometry = survey(points, size / 2)
+    if geometry.radius < SMALLEST_RADIUS:
+        raise GabormarkError(
+            f"The landmarks lie {geometry.radius:.1f} px from their centre, and must lie {SMALLEST_RADIUS:.0f} px or "
+            "more. Are the labels in pixels? If they are, enlarge the images."
+        )
+    if geometry.usable.sum() < FEWEST_OBJECTS:
+        raise GabormarkError(
+            f"Training needs at least {FEWEST_OBJECTS} objects that show two landmarks and agree in shape, but "
+            f"{geometry.usable.sum()} do. `gabormark labels check` draws them."
+        )
+    return geometry
+
+
+def _folds(images: Sequence[Labelled], geometry: Geometry, settings: Settings) -> np.ndarray:
+    """Training cannot do without them. Images stand in for groups where the objects are all of one group."""
+    holding = np.unique(
+        np.repeat(np.arange(len(images)), [len(image.points) for image in images])[geometry.usable]
+    )
+    groups = [image.group for image in images]
+    if len({groups[index] for index in holding}) < 2:
+        groups = [image.name for image in images]
+    own = assign_folds([groups[index] for index in holding], settings.folds or Settings.folds, settings.seed)
+    fold_of = {groups[index]: fold for index, fold in zip(holding, own, strict=True)}
+    return np.array(
+        [fold_of.setdefault(group, index % (own.max() + 1)) for index, group in enumerate(groups)]
+    )
+
+
+def _crop(
+    batches: list[Batch], geometry: Geometry, places: np.ndarray, settings: Settings, workspace: Workspace
+) -> tuple[_Objects, float]:
+    """Shelve the crops, and learn the support points and the contrast floor from them."""
+    random, covered = np.random.default_rng(settings.seed), _COVERED_CROPS / geometry.usable.sum()
+    copies = min(ceil(covered), 20)
+    finest = settings.objects.finest_wavelength
+    cropping = Cropping(geometry.mean, places, finest, max(covered / copies, 0.2), copies, _seed(random))
+    holding = [batch for batch in batches if batch.objects]
+    arguments = cropping, workspace.shelf, workspace.read_grey
+    cropped = list(workspace.map(extract_crops, holding, *arguments, description="Cropping"))
+    stability = np.linalg.norm(np.sum([part.jets for part in cropped], axis=0), axis=1)
+    layout = choose_layout(geometry.mean, places, stability + 1e-6, settings.objects.points)
+    contrast = np.median([contrast for part in cropped for contrast in part.contrasts])
+    by_number = {batch.number: part for batch, part in zip(holding, cropped, strict=True)}
+    return _Objects(batches, by_number, layout, random), max(_CONTRAST_FLOOR * float(contrast), 0.25)
+
+
+def _helpful_mirror(objects: _Objects, regression: Regression, stencil: Stencil) -> Mirror | None:
+    """Mirror images are used if one stage that learns from them does better on the held-out originals."""
+    mirrors = mirror_pairings(objects.layout.mean[: objects.layout.landmarks])
+    if not mirrors:
+        return None
+    originals = objects.views(_SAMPLED // 2, None, covered=0, stretch=0)
+    tests = [starting_shapes(part, objects.layout, objects.random, 0.4) for part in originals]
+    errors = []
+    for mirror in None, *mirrors:
+        views = objects.views(_SAMPLED, mirror, covered=0)
+        starts = [starting_shapes(part, objects.layout, objects.random, 0.4) for part in views]
+        stage = regression.stage(stencil, views, starts, [part.truth for part in views])
+        moved = regression.advance(stage, originals, tests)
+        errors.append(
+            np.concatenate([abs(own - part.truth) for own, part in zip(moved, originals, strict=True)]).mean()
+        )
+    return [None, *mirrors][int(np.argmin(errors))]
+
+
+def _seed(random: np.random.Generator) -> int:
+    return int(random.integers(2**31))

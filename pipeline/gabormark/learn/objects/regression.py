@@ -1,0 +1,143 @@
+"""The cascade's ridge regressions, from sums over batches.
+
+Each stage is fitted once for all the data and once without each fold. A view moves on to the next stage by the
+model that never saw it, so every stage learns from the errors that its predecessor really makes.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from gabormark.gabor.stencil import Stencil
+from gabormark.learn.objects.crops import read_crops
+from gabormark.learn.objects.views import Views, complex_noise
+from gabormark.learn.workspace import Shelf, Workspace
+from gabormark.locate.objects.cascade import Stage, describe
+from gabormark.locate.objects.layout import Layout
+from gabormark.locate.settings import ObjectSettings
+
+_START_SHIFT = 0.11
+_START_POSE = 0.11 + 0.12j  # in log size, and in radians
+_NOISE = (
+    0.6  # of the errors that a stage starts from, added again to keep it from learning only the usual ones
+)
+_RIDGE = 0.1
+_CLIP = 1.0
+_CLIP_FROM = 3
+_COARSEST_WAVELENGTH = 0.5
+
+
+def stage_stencils(settings: ObjectSettings, contrast_floor: float) -> list[Stencil]:
+    """The first stage, which sees the most shapes, has two octaves, and the others three."""
+    finest = np.geomspace(_COARSEST_WAVELENGTH, settings.finest_wavelength, settings.stages).tolist()
+    return [
+        Stencil(
+            (own, 2 * own, 4 * own)[: 3 if index else 2],
+            settings.orientations,
+            settings.bandwidth,
+            contrast_floor,
+        )
+        for index, own in enumerate(finest)
+    ]
+
+
+def starting_shapes(
+    views: Views, layout: Layout, random: np.random.Generator, spread: float = 1.0
+) -> np.ndarray:
+    """The mean shape, as far from the truth as the screen's peaks are."""
+    centres, poses = layout.fit(views.truth)
+    centres = centres + complex_noise(random, len(poses), spread * _START_SHIFT)
+    return layout.placed(centres, poses * np.exp(complex_noise(random, len(poses), spread * _START_POSE)))
+
+
+@dataclass(frozen=True, eq=False)
+class Regression:
+    """`objects` is how many were labelled: the fewer, the more the views repeat them, and the firmer the ridge."""
+
+    layout: Layout
+    folds: int
+    objects: int
+    workspace: Workspace
+
+    def cascade(
+        self, stencils: Sequence[Stencil], views: Sequence[Views], random: np.random.Generator
+    ) -> list[list[Stage]]:
+        """Each stage's models: one without each fold, and last, one of all the data."""
+        bounds = np.cumsum([len(part.truth) for part in views])[:-1]
+        truth = np.concatenate([part.truth for part in views])
+        shapes = np.concatenate([starting_shapes(part, self.layout, random) for part in views])
+        stages = []
+        for index, stencil in enumerate(stencils):
+            targets = shapes + _clipped(truth - shapes, _CLIP if index >= _CLIP_FROM else 3)
+            if index:
+                errors = _clipped(truth - shapes, 3)[random.permutation(len(truth))]
+                shapes = shapes + errors * random.choice(np.array([-_NOISE, _NOISE], np.float32), (len(truth), 1))
+            else:
+                targets = truth
+            starts = np.split(shapes, bounds)
+            stages.append(self.stage(stencil, views, starts, np.split(targets, bounds)))
+            if index + 1 < len(stencils):
+                shapes = np.concatenate(self.advance(stages[-1], views, starts))
+        return stages
+
+    def stage(
+        self,
+        stencil: Stencil,
+        views: Sequence[Views],
+        shapes: Sequence[np.ndarray],
+        targets: Sequence[np.ndarray],
+    ) -> list[Stage]:
+        jobs = list(zip(views, shapes, targets, strict=True))
+        arguments = stencil, self.layout, self.workspace.shelf
+        sums: dict[int, np.ndarray] = {}
+        for part, products in zip(
+            views, self.workspace.map(_products, jobs, *arguments, description="Refining"), strict=True
+        ):
+            sums[part.fold] = sums.get(part.fold, 0.0) + products.astype(float)
+        total = sum(sums.values(), np.zeros(()))
+        # A fold that holds every object cannot be left out.
+        parts = [
+            total - sums[fold] if fold in sums and len(sums) > 1 else total for fold in range(self.folds)
+        ]
+        return [Stage(stencil, self._solve(products)) for products in [*parts, total]]
+
+    def advance(
+        self, stage: Sequence[Stage], views: Sequence[Views], shapes: Sequence[np.ndarray]
+    ) -> list[np.ndarray]:
+        jobs = [(part, own, stage[part.fold]) for part, own in zip(views, shapes, strict=True)]
+        return list(
+            self.workspace.map(_advance, jobs, self.layout, self.workspace.shelf, description="Refining")
+        )
+
+    def _solve(self, products: np.ndarray) -> np.ndarray:
+        from scipy.linalg import cho_factor, cho_solve
+
+        size = len(products)
+        gram, count = products[:, :size].copy(), products[-1, size - 1]
+        gram[np.diag_indices(size - 1)] += _RIDGE * count * (100 / self.objects) ** 0.5
+        factor = cho_factor(gram.T, lower=True, overwrite_a=True, check_finite=False)
+        return np.ascontiguousarray(cho_solve(factor, products[:, size:], check_finite=False), np.float32)
+
+
+def _clipped(errors: np.ndarray, medians: float) -> np.ndarray:
+    """No error may be longer than some medians of its point's. A wrong label then pulls no harder than a right one."""
+    lengths = abs(errors) + 1e-9
+    return errors * np.minimum(1, medians * np.median(lengths, axis=0) / lengths)
+
+
+def _products(
+    job: tuple[Views, np.ndarray, np.ndarray], stencil: Stencil, layout: Layout, shelf: Shelf
+) -> np.ndarray:
+    """The features' products with themselves and with the corrections wanted."""
+    views, shapes, targets = job
+    features, poses = describe(stencil, layout, views.into(read_crops(shelf, views.batch)), shapes)
+    corrections = ((targets - shapes) / poses[:, None]).view(np.float32)
+    return np.concatenate([features.T @ features, features.T @ corrections], axis=1)
+
+
+def _advance(job: tuple[Views, np.ndarray, Stage], layout: Layout, shelf: Shelf) -> np.ndarray:
+    views, shapes, stage = job
+    return stage.moved(
+        shapes, *describe(stage.stencil, layout, views.into(read_crops(shelf, views.batch)), shapes)
+    )

@@ -1,0 +1,123 @@
+"""The verifiers: the cascade's own features, on labelled objects against the search's mistakes."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from math import ceil
+
+import numpy as np
+
+from gabormark.gabor.stencil import Stencil
+from gabormark.learn.objects.crops import read_crops
+from gabormark.learn.objects.logistic import Samples, fit_logistic
+from gabormark.learn.objects.regression import starting_shapes
+from gabormark.learn.objects.scenes import SceneBatch
+from gabormark.learn.objects.views import Views
+from gabormark.learn.workspace import ReadGrey, Shelf, Workspace
+from gabormark.locate.objects.cascade import View, describe, frame_view
+from gabormark.locate.objects.chain import Chain
+
+_SHARES = {1: 0.3, 3: 0.15}  # the stages that prune, and the share of the screen's peaks that each passes on
+_NEGATIVES = 6000
+_RIGHT = 0.2  # radii from the label, on average
+_WRONG = 0.3
+_PENALTY = 0.01
+
+
+@dataclass(frozen=True, eq=False)
+class _Shelved:
+    name: str
+    positive: bool
+    fold: int
+    doubtful: bool | np.ndarray
+
+    def read(self, shelf: Shelf, verifier: int) -> Samples:
+        return Samples.of(shelf.get(f"{self.name}/{verifier}"), self.positive, self.fold, self.doubtful)
+
+
+def fit_verifiers(
+    chains: Sequence[Chain],
+    views: Sequence[Views],
+    scenes: Sequence[SceneBatch],
+    seed: int,
+    workspace: Workspace,
+) -> list[Chain]:
+    """The chains of each fold and of all the data, with their verifiers."""
+    shelf = workspace.shelf
+    shelved = [
+        *workspace.map(
+            _positives, [(part, chains[part.fold]) for part in views], seed, shelf, description="Verifying"
+        ),
+        *workspace.map(
+            _negatives,
+            [(batch, chains[batch.fold]) for batch in scenes],
+            *(_NEGATIVES // len(scenes), seed, shelf, workspace.read_grey),
+            description="Verifying",
+        ),
+    ]
+    verifiers = range(len(_SHARES) + 1)
+    *early, (final, _) = workspace.map(
+        _fit, verifiers, shelved, len(chains) - 1, shelf, description="Verifying"
+    )
+    fitted = []
+    for fold, chain in enumerate(chains):
+        stages = list(chain.stages)
+        for (index, share), (weights, threshold) in zip(_SHARES.items(), early, strict=True):
+            stages[index] = replace(stages[index], verifier=weights[fold], threshold=threshold, share=share)
+        fitted.append(replace(chain, stages=tuple(stages), verifier=final[fold]))
+    return fitted
+
+
+def verifier_stencil(stage: Stencil) -> Stencil:
+    return replace(stage, wavelengths=(0.22, 0.44, 0.88))
+
+
+def _trace(chain: Chain, view: View, shapes: np.ndarray) -> tuple[list[np.ndarray], np.ndarray]:
+    """What each verifier would see as the shapes go through every stage, and where they end."""
+    seen = []
+    for index, stage in enumerate(chain.stages):
+        features, poses = describe(stage.stencil, chain.layout, view, shapes)
+        shapes = stage.moved(shapes, features, poses)
+        if index in _SHARES:
+            seen.append(features)
+    return [*seen, describe(chain.stencil, chain.layout, view, shapes)[0]], shapes
+
+
+def _positives(job: tuple[Views, Chain], seed: int, shelf: Shelf) -> _Shelved:
+    views, chain = job
+    starts = starting_shapes(views, chain.layout, np.random.default_rng([seed, views.batch]))
+    seen, shapes = _trace(chain, views.into(read_crops(shelf, views.batch)), starts)
+    errors = abs(shapes - views.truth).mean(axis=1)
+    right = errors <= max(_RIGHT, np.median(errors))
+    shelved = _Shelved(f"verifiers/objects/{views.batch}", True, views.fold, False)
+    for verifier, features in enumerate(seen):
+        shelf.put(f"{shelved.name}/{verifier}", features[right])
+    return shelved
+
+
+def _negatives(
+    job: tuple[SceneBatch, Chain], count: int, seed: int, shelf: Shelf, read_grey: ReadGrey
+) -> _Shelved:
+    batch, chain = job
+    random, each = np.random.default_rng([seed, batch.number]), ceil(count / batch.count)
+    found = [[np.empty((0, len(stage.moves)), np.float32) for stage in chain.stages[1 : len(_SHARES) + 2]]]
+    doubtful: list[bool] = []
+    for scene in batch.scenes(chain.screen.window, read_grey, random):
+        centres, poses, _ = replace(chain.screen, window=scene.window)(scene.pyramid)
+        mistakes = np.flatnonzero(scene.mistakes(centres, poses, _WRONG))[: each + 4]
+        if len(mistakes):
+            starts = chain.layout.placed(centres[mistakes], poses[mistakes])
+            seen, shapes = _trace(chain, frame_view(scene.pyramid), starts)
+            wrong = scene.mistakes(*chain.layout.fit(shapes), _WRONG)
+            found.append([features[wrong] for features in seen])
+            doubtful += [scene.doubtful] * int(wrong.sum())
+    shelved = _Shelved(f"verifiers/mistakes/{batch.number}", False, batch.fold, np.array(doubtful, bool))
+    for verifier, parts in enumerate(zip(*found, strict=True)):
+        shelf.put(f"{shelved.name}/{verifier}", np.concatenate(parts))
+    return shelved
+
+
+def _fit(verifier: int, shelved: list[_Shelved], folds: int, shelf: Shelf) -> tuple[np.ndarray, float]:
+    """Each fold's weights, and the score that nearly every object reaches."""
+    samples = Samples.joined([part.read(shelf, verifier) for part in shelved])
+    weights = fit_logistic(samples, folds, _PENALTY)
+    return weights, float(np.quantile(samples.held_out(weights)[samples.positive], 0.02))
