@@ -112,11 +112,11 @@ def dask_worker(address, *options, **process_options):
 
 
 @contextmanager
-def dask_cluster(workers):
-    """A scheduler and workers as a user would start them. Yields the address."""
+def dask_cluster(workers, path=ROOT):
+    """A scheduler and workers as a user would start them, importing from `path` too. Yields the address."""
     port = free_port()
     address = f"tcp://127.0.0.1:{port}"
-    environment = os.environ | {"PYTHONPATH": str(ROOT)}  # tasks may come from test modules
+    environment = os.environ | {"PYTHONPATH": str(path)}
     with ExitStack() as stack:
         stack.enter_context(dask_scheduler(port, env=environment))
         for _ in range(workers):

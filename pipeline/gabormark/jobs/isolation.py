@@ -19,6 +19,7 @@ from typing import Any
 
 from gabormark.errors import GabormarkError
 from gabormark.jobs.processes import start_python, stop_python, take_standard_output
+from gabormark.jobs.task import hide_pandas
 
 DEATHS_TO_BLAME_A_STEP = 2  # one may be an operator's kill, or another program's hunger for memory
 DEATHS_OUTSIDE_STEPS = 4
@@ -129,6 +130,7 @@ def serve() -> None:
                 requests.put(pickle.load(parent))
         os._exit(0)
 
+    hide_pandas()
     signal.signal(signal.SIGALRM, signal.SIG_DFL)
     threading.Thread(target=listen, daemon=True).start()
     with suppress(BrokenPipeError), os.fdopen(take_standard_output(), "wb") as parent:

@@ -98,8 +98,9 @@ class Ledger:
         columns = self._columns
         if not self._parts:
             return list(sources), {}
-        key, check = _digests(source.name for source in sources).T
-        first: np.ndarray = columns["key"].searchsorted(key, "left")
+        digests = _digests(source.name for source in sources)
+        key, check = digests[:, 0], digests[:, 1]
+        first = columns["key"].searchsorted(key, "left")
         stop = columns["key"].searchsorted(key, "right")
         # One match for each pair of a source and an entry: a long video has many.
         owner = np.repeat(np.arange(len(sources)), stop - first)

@@ -1,0 +1,63 @@
+"""With this folder on its path, a scoring process meets the faults that files' names ask for."""
+
+import os
+import signal
+import sys
+import time
+from pathlib import Path
+
+
+def _misbehave(location):
+    name, tries = Path(location).name, Path(f"{location}.tries")
+    if name.startswith("once") and not tries.exists():
+        tries.touch()
+        os.kill(os.getpid(), signal.SIGKILL)
+    if name.startswith("crash"):
+        os.kill(os.getpid(), signal.SIGSEGV)
+    if name.startswith("hang"):
+        time.sleep(600)
+    if name.startswith("odd"):
+        raise ZeroDivisionError("nobody foresaw this")
+
+
+def _install():
+    from gabormark import storage
+    from gabormark.archive import frames
+
+    still_frame, video_frames, plan_video = frames.still_frame, frames.video_frames, frames.plan_video
+    read_bytes = storage.read_bytes
+
+    def faulty_still(archive, name, data):
+        _misbehave(archive.location_of(name))
+        return still_frame(archive, name, data)
+
+    def faulty_plan(archive, name, every):
+        if "header" in name:
+            _misbehave(archive.location_of(name))
+        return plan_video(archive, name, every=every, frames=20)
+
+    def faulty_video(archive, name, span):
+        for frame in video_frames(archive, name, span):
+            if frame.index == 25:
+                _misbehave(archive.location_of(name))
+                _refuse(archive.location_of(name))
+            yield frame
+
+    def faulty_read(location):
+        _refuse(location)
+        return read_bytes(location)
+
+    def _refuse(location):
+        """`NAME.fault` holds the kind of error, and `NAME.once` makes it pass."""
+        if (fault := Path(f"{location}.fault")).exists():
+            kind = getattr(storage, fault.read_text())
+            if Path(f"{location}.once").exists():
+                fault.unlink()
+            raise kind(f"Cannot read {location}: on purpose.")
+
+    frames.still_frame, frames.video_frames, frames.plan_video = faulty_still, faulty_video, faulty_plan
+    storage.read_bytes = faulty_read
+
+
+if "gabormark.jobs.isolation" in " ".join(sys.orig_argv):
+    _install()

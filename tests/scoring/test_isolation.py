@@ -1,0 +1,88 @@
+"""Files that crash or hang their process, and storage that fails. See faults/sitecustomize.py."""
+
+import os
+from contextlib import closing
+from functools import partial
+
+import pytest
+
+from gabormark import storage
+from gabormark.errors import GabormarkError
+from gabormark.jobs import score as job
+from gabormark.jobs.isolation import Child, pack, unpack
+from tests.archive.videos import write_video
+from tests.scoring.reading import rows_of
+
+
+@pytest.fixture
+def run(paper_model, faulty_cluster, monkeypatch):
+    monkeypatch.setattr(job, "RETRY_SECONDS", (0.01, 0.02))
+    return partial(job.score, paper_model, scheduler=faulty_cluster)
+
+
+def errors(out):
+    return {(row["source"], row["frame"]): row["error"] for row in rows_of(out) if row["error"]}
+
+
+def test_only_the_file_that_crashes_or_hangs_fails(run, archive, out, fill):
+    summary = run(fill(archive, ["crash.jpg", "hang.jpg", "odd.jpg", "once.jpg"]), out, timeout=1.5)
+    assert (summary.frames, summary.failed) == (7, 3)
+    assert errors(out) == {
+        ("crash.jpg", 0): "it crashed its process (Segmentation fault)",
+        ("hang.jpg", 0): "it ran past the time limit (--timeout)",
+        ("odd.jpg", 0): "ZeroDivisionError: nobody foresaw this",
+    }
+    assert (archive / "once.jpg.tries").exists()
+    assert run(archive, out).sources == 0
+
+
+def test_a_video_that_crashes_keeps_its_other_frames(run, archive, out):
+    write_video(archive / "crash.mp4", 60, options={"sc_threshold": "0"})
+    write_video(archive / "odd_header.mp4", 10)
+    assert run(archive, out).frames == 6 + 25 + 20
+    assert list(errors(out)) == [*(("crash.mp4", frame) for frame in range(25, 40)), ("odd_header.mp4", 0)]
+
+
+def test_a_passing_storage_error_is_retried(run, archive, out):
+    write_video(archive / "clip.mp4", 45)
+    for name in "2.jpg", "clip.mp4":
+        (archive / f"{name}.fault").write_text("StorageError")
+        (archive / f"{name}.once").touch()
+    summary = run(archive, out)
+    assert (summary.frames, summary.failed, len(rows_of(out))) == (51, 0, 51)
+    assert not list(archive.glob("*.fault"))
+
+
+@pytest.mark.parametrize(("kind", "postponed"), [("StorageError", 2), ("Forbidden", 2), ("NotFound", 0)])
+def test_what_storage_does_not_give_keeps_its_rows_and_stays_pending(
+    run, archive, out, fill, kind, postponed
+):
+    run(archive, out)
+    before = rows_of(out, "candidates")
+    write_video(fill(archive, ["2.jpg"], first=9) / "clip.mp4", 45)
+    for name in "2.jpg", "clip.mp4":
+        (archive / f"{name}.fault").write_text(kind)
+    summary = run(archive, out)
+    assert (summary.sources, summary.postponed, summary.failed) == (0, postponed, postponed)
+    assert rows_of(out, "candidates") == before and not errors(out)
+    for fault in archive.glob("*.fault"):
+        fault.unlink()
+    assert run(archive, out).frames == 46
+
+
+def test_an_outage_ends_the_run_and_blames_no_file(run, fill, out, tmp_path):
+    archive = fill(tmp_path / "a", names := [f"{number}.jpg" for number in range(60)])
+    for name in names:
+        (archive / f"{name}.fault").write_text("StorageError")
+    with pytest.raises(storage.StorageError, match="on purpose"):
+        run(archive, out)
+    assert rows_of(out) == []
+
+
+def test_a_process_that_dies_by_itself_is_an_error_and_not_a_bad_file():
+    with closing(Child()) as child:
+        with pytest.raises(GabormarkError, match=r"no file is to blame.*exit status 7"):
+            child.run(pack(os._exit, 7))
+        with pytest.raises(RuntimeError, match="ValueError"):
+            unpack(child.run(pack(int, "x")))
+        assert unpack(child.run(pack(abs, -2))) == 2

@@ -1,0 +1,60 @@
+"""Two runs on the same results."""
+
+import time
+from concurrent.futures import ThreadPoolExecutor
+from datetime import UTC, datetime
+
+import pytest
+
+from gabormark.store import journal, lease
+from gabormark.store.lease import ResultsBusy, hold_lease
+from gabormark.store.manifest import Holder
+from gabormark.store.parts import Build, build_part, publication
+from tests.scoring.reading import read_all, rows_of
+
+
+@pytest.fixture(autouse=True)
+def quick_heartbeat(monkeypatch):
+    monkeypatch.setattr(lease, "HEARTBEAT_SECONDS", 0.1)
+
+
+def test_a_second_run_is_refused_while_the_first_lives(run, archive, anywhere):
+    with hold_lease(anywhere), pytest.raises(ResultsBusy, match="Another run is writing"):
+        run(archive, anywhere)
+    assert run(archive, anywhere).frames == 6
+
+
+def test_runs_that_start_together_score_each_frame_once(run, archive, anywhere):
+    def attempt(_):
+        try:
+            return run(archive, anywhere).frames
+        except ResultsBusy:
+            return 0
+
+    with ThreadPoolExecutor(3) as threads:
+        assert sum(threads.map(attempt, range(3))) == 6
+    assert len(rows_of(anywhere)) == 6
+
+
+def test_the_claim_of_a_run_that_died_on_another_machine_runs_out(run, archive, anywhere, monkeypatch):
+    assert lease.LEASE_SECONDS <= 45
+    monkeypatch.setattr(lease, "LEASE_SECONDS", 0.5)
+    holder = Holder(id="dead", host="elsewhere", process=1, since=datetime.now(UTC))
+    lease.storage.write_bytes(f"{anywhere}/_state/heartbeats/dead", b"last beat")
+    journal.append(anywhere, lease.Manifest(number=1, holder=holder))
+    started = time.monotonic()
+    assert run(archive, anywhere).frames == 6
+    assert time.monotonic() - started >= 0.5
+
+
+def test_a_stalled_run_cannot_commit_once_it_is_overtaken(run, archive, anywhere, fill, monkeypatch):
+    run(archive, anywhere)
+    monkeypatch.setattr(lease, "LEASE_SECONDS", 0)
+    with pytest.raises(ResultsBusy, match="took over"), hold_lease(anywhere) as stalled:
+        [part] = stalled.manifest.parts
+        run(fill(archive, ["new.jpg"]), anywhere)
+        expected = read_all(anywhere)
+        built = build_part(Build(part.name, part, without=["0.jpg"]), anywhere, stalled.staging)
+        stalled.commit(**publication(stalled.manifest.parts, [built]))
+    assert read_all(anywhere) == expected
+    assert run(archive, anywhere).sources == 0

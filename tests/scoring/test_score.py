@@ -1,0 +1,167 @@
+"""What a run writes."""
+
+import shutil
+from datetime import UTC, datetime
+
+import cv2
+import duckdb
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+
+import gabormark
+from gabormark import storage
+from gabormark.archive.stills import UnreadableSource, decode_still
+from gabormark.errors import GabormarkError, UsageError
+from gabormark.jobs.score import score
+from tests.archive.videos import one_pass, write_video
+from tests.scoring.reading import KEYS, files_of, read_all, read_dataset, read_file, rows_of
+
+
+def test_the_rows_are_those_of_locate(auto_model, scheduler, sample_folder, anywhere):
+    paths = sorted((sample_folder / "test").iterdir())[:3]
+    for path in paths:
+        storage.write_bytes(f"{anywhere}/in/{path.name}", path.read_bytes())
+    summary = score(auto_model, f"{anywhere}/in", f"{anywhere}/out", top_k=3, scheduler=scheduler)
+    located = [gabormark.load(auto_model).locate(path, top_k=3) for path in paths]
+    assert (summary.frames, summary.objects) == (3, sum(len(each.objects) for each in located))
+    for dataset, keys in KEYS.items():
+        expected = [row for each in located for row in getattr(each, dataset).to_pylist()]
+        expected.sort(key=lambda row: [row[key] for key in keys])
+        for row, wanted in zip(rows_of(f"{anywhere}/out", dataset), expected, strict=True):
+            assert row == pytest.approx(wanted, rel=1e-3, abs=1e-3)  # this process has other thread counts
+
+
+def test_locate_takes_a_path_bytes_or_an_array(paper_model, archive):
+    locator, path = gabormark.load(paper_model), archive / "0.jpg"
+    images = path, path.read_bytes(), decode_still(path.read_bytes())
+    first, *others = (locator.locate(image).findings.candidates.tolist() for image in images)
+    assert first and others == [first, first]
+    with pytest.raises(UnreadableSource, match="Cannot read the image"):
+        locator.locate(b"no picture")
+
+
+def test_pandas_polars_and_duckdb_read_each_folder(run, archive, out):
+    run(archive, out)
+    for dataset, count in {"frames": 6, "candidates": len(rows_of(out, "candidates")), "objects": 0}.items():
+        folder = f"{out}/{dataset}"
+        assert len(pd.read_parquet(folder)) == len(pl.read_parquet(folder)) == count
+        assert duckdb.sql(f"select count(*) from read_parquet('{folder}/*')").fetchall() == [(count,)]
+
+
+def test_an_empty_archive_gives_empty_datasets_that_any_archive_may_then_use(run, archive, out, tmp_path):
+    (tmp_path / "empty").mkdir()
+    assert run(tmp_path / "empty", out).frames == 0
+    assert [len(table) for table in read_all(out).values()] == [0, 0, 0]
+    assert run(archive, out).frames == 6
+
+
+def test_a_missing_archive_is_refused_before_anything_is_written(run, anywhere):
+    with pytest.raises(GabormarkError, match="no archive at"):
+        run(f"{anywhere}/mistyped", f"{anywhere}/out")
+    assert not storage.exists(f"{anywhere}/out")
+
+
+def test_the_command_records_bad_files_and_exits_with_3(command, paper_model, archive, out, picture):
+    (archive / "cut.JPG").write_bytes(picture(0)[:900])
+    (archive / "notes.txt").write_text("not a picture")
+    (archive / "kuva ä 写真.jpeg").write_bytes(picture(0))
+    done = command("score", paper_model, archive, "--out", out, "--workers", 1)
+    assert (done.returncode, done.stderr) == (3, "")
+    assert "Scored 7 frames" in done.stdout and "ignored: 1" in done.stdout and "cut.JPG: " in done.stdout
+    [failed] = [row for row in rows_of(out) if row["status"] == "failed"]
+    assert failed["source"] == "cut.JPG" and failed["error"] and failed["width"] is None
+    assert command("score", paper_model, archive, "--out", out).returncode == 0
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{"top_k": 0}, {"min_confidence": 2}, {"every": 0}, {"timeout": 0}, {"on_change": "x"}, {"workers": 1},
+     {"objects_only": True}, {"since": "2026-01-01"}],
+)  # fmt: skip
+def test_senseless_options_are_refused(run, archive, out, options):
+    with pytest.raises(UsageError):
+        run(archive, out, **options)
+    assert not storage.exists(out)
+
+
+def test_objects_only_keeps_the_candidates_of_objects(auto_model, scheduler, sample_folder, tmp_path):
+    archive = sample_folder / "test" / "000[1-4].jpg"
+    for name, only in ("all", False), ("few", True):
+        score(auto_model, archive, tmp_path / name, objects_only=only, scheduler=scheduler)
+    expected = [row for row in rows_of(tmp_path / "all", "candidates") if row["object"]]
+    assert rows_of(tmp_path / "few", "candidates") == expected != []
+
+
+def test_paths_give_camera_and_time_and_parts_hold_one_day(run, fill, catalog, out, tmp_path):
+    names = [
+        "gate/2026-03-01/010000.jpg",
+        "gate/2026-03-01/120000.jpg",
+        "yard/2026-03-01/130000.jpg",
+        "x.jpg",
+    ]
+    run(catalog(fill(tmp_path / "a", names), timezone="Europe/Helsinki"), out)
+    first = rows_of(out)[0]
+    assert (first["camera"], first["time"]) == ("gate", datetime(2026, 2, 28, 23, tzinfo=UTC))
+    sizes = {name.split("_")[0]: len(read_file(out, "candidates", name)) for name in files_of(out, "frames")}
+    assert sizes == {"2026-02-28": 20, "2026-03-01": 40, "undated": 20, "empty.parquet": 0}
+
+
+def test_a_region_is_searched_alone_and_changing_it_affects_new_sources(run, catalog, picture, out, tmp_path):
+    folder, grey = tmp_path / "a", decode_still(picture(1))
+    for camera in "gate", "yard":
+        storage.write_bytes(f"{folder}/{camera}/2026-03-01/120000.jpg", picture(1))
+    storage.write_bytes(f"{tmp_path}/crop/c.png", cv2.imencode(".png", grey[20:, 40:150])[1].tobytes())
+    summary = run(catalog(folder, regions={"gate": [40, 20, 150, 500], "yard": [200, 0, 300, 50]}), out)
+    assert "region lies outside the 160×120 frame" in summary.failures[0]
+    run(tmp_path / "crop", tmp_path / "cropped")
+    whole, cropped = read_dataset(out, "candidates"), read_dataset(tmp_path / "cropped", "candidates")
+    np.testing.assert_allclose(whole["x"], cropped["x"].to_numpy() + 40, atol=1e-3)
+    np.testing.assert_allclose(whole["y"], cropped["y"].to_numpy() + 20, atol=1e-3)
+    assert rows_of(out)[0]["width"] == 160
+    assert run(catalog(folder, regions={"gate": [0, 0, 50, 50]}), out).sources == 0
+
+
+def test_a_window_reads_only_its_own_days_of_the_ledger(run, fill, catalog, out, tmp_path):
+    archive = catalog(fill(tmp_path / "a", [f"gate/2026-03-0{day}/120000.jpg" for day in (1, 2, 3)]))
+    assert run(archive, out, until="2026-03-03").frames == 2
+    next((tmp_path / "results/_state/ledger").glob("2026-03-01*")).write_bytes(b"damaged")
+    summary = run(archive, out, since="2026-03-02")
+    assert (summary.frames, summary.skipped) == (1, 1)
+    with pytest.raises(GabormarkError, match="damaged"):
+        run(archive, out)
+
+
+@pytest.mark.parametrize("every", [1, 7])
+def test_a_split_video_gives_the_frames_of_one_pass(paper_model, faulty_cluster, tmp_path, anywhere, every):
+    video = write_video(tmp_path / "clip.mp4", 45, metadata={"creation_time": "2026-03-01T23:59:59Z"})
+    storage.write_bytes(f"{anywhere}/in/clip.mp4", video.read_bytes())
+    for index, grey in list(enumerate(one_pass(video)))[::every]:
+        storage.write_bytes(f"{tmp_path}/stills/{index:03}.png", cv2.imencode(".png", grey)[1].tobytes())
+    score(paper_model, f"{anywhere}/in", f"{anywhere}/out", every=every, scheduler=faulty_cluster)
+    score(paper_model, tmp_path / "stills", tmp_path / "each", scheduler=faulty_cluster)
+    frames = rows_of(f"{anywhere}/out")
+    assert [(row["frame"], row["offset_seconds"]) for row in frames] == [
+        (index, pytest.approx(index / 25)) for index in range(0, 45, every)
+    ]
+    assert {row["time"].day for row in frames} == {1, 2}
+    split, single = (read_dataset(out, "candidates") for out in (f"{anywhere}/out", tmp_path / "each"))
+    assert len(split) and split.select(["x", "y", "score"]) == single.select(["x", "y", "score"])
+
+
+def test_a_dry_run_counts_the_work_and_writes_nothing(run, archive, out, fill):
+    write_video(archive / "clip.mkv", 30)
+    work = run(archive, out, dry_run=True).estimate
+    assert (work.stills, work.videos, work.frames) == (6, 1, 36) and work.seconds > 0
+    assert not storage.exists(out)
+    run(archive, out)
+    summary = run(fill(archive, ["0.jpg", "new.jpg"], first=3), out, dry_run=True)
+    assert (summary.estimate.stills, summary.estimate.again, summary.skipped) == (2, 1, 6)
+    assert "Would score 2 stills and 0 videos" in summary.lines()[0]
+
+
+def test_results_follow_an_archive_that_moved_with_them(run, fill, tmp_path):
+    run(fill(tmp_path / "old/archive", ["a.jpg"]), tmp_path / "old/results")
+    shutil.move(tmp_path / "old", tmp_path / "new")
+    assert run(tmp_path / "new/archive", tmp_path / "new/results").skipped == 1
