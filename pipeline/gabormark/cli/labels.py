@@ -50,6 +50,7 @@ def convert(
     target: Annotated[str, typer.Argument(metavar="TARGET.csv", help="The file to write.")],
     images: Images = None,
     kind: Kind = None,
+    replace: Annotated[bool, typer.Option("--replace", help="Write over the target if it is there.")] = False,
 ) -> None:
     """Write labels of any format as our CSV, which then needs neither --images nor --kind.
 
@@ -61,4 +62,5 @@ def convert(
     """
     from gabormark.jobs.convert_labels import convert_labels
 
-    typer.echo("\n".join(convert_labels(sources, target, images=images, kind=kind).lines()))
+    conversion = convert_labels(sources, target, images=images, kind=kind, replace_target=replace)
+    typer.echo("\n".join(conversion.lines()))

@@ -91,6 +91,8 @@ def check_labels(
     entry = open_labels(labels, images=images, kind=kind)
     reading = read_leniently(entry.path, images=entry.images, kind=entry.kind)
     labelled, points = reading.labels, reading.labels.points
+    if any(image.location == sheet for image in labelled.images):
+        raise UsageError(f"--sheet {sheet} is one of the labelled images. Name another file.")
     files, unreadable = _read_images(labelled.images)
     shape = mean_shape(points)
     objects = [(image, index) for image in labelled.images for index in range(len(image.points))]

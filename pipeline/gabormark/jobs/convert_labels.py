@@ -27,15 +27,18 @@ class Conversion:
 
 
 def convert_labels(
-    sources: Sequence[Location], target: Location, *, images: Location | None = None, kind: str | None = None
+    sources: Sequence[Location],
+    target: Location,
+    *,
+    images: Location | None = None,
+    kind: str | None = None,
+    replace_target: bool = False,
 ) -> Conversion:
     """Several sources are merged. Where they share an image, the last one's labels count."""
     location = resolve(target, "labels")
     entries = [open_labels(source, images=images, kind=kind) for source in sources]
     if not location.lower().endswith(".csv"):
         raise UsageError(f"The last argument is the file to write, and must end in .csv, not {location}.")
-    if any(entry.path == location for entry in entries):
-        raise UsageError(f"{location} would be written over itself. Name a new file.")
     sets = [read_labels(entry.path, images=entry.images, kind=entry.kind) for entry in entries]
     for entry, labels in zip(entries, sets, strict=True):
         if labels.landmarks != sets[0].landmarks:
@@ -46,7 +49,11 @@ def convert_labels(
     by_location = {image.location: image for labels in sets for image in labels.images}
     renamed = (_named_from(storage.parent(location), image) for image in by_location.values())
     merged = LabelSet(sets[0].landmarks, tuple(renamed))
-    storage.write_bytes(location, labels_csv(merged))
+    data = labels_csv(merged)
+    # A merge whose target was forgotten would otherwise lose its last source.
+    if not replace_target and storage.exists(location) and storage.read_bytes(location) != data:
+        raise UsageError(f"{location} is there already. Name a new file, or give --replace.")
+    storage.write_bytes(location, data)
     return Conversion(location, merged)
 
 

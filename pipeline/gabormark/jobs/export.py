@@ -13,6 +13,7 @@ from gabormark.labels.predictions import (
     Predictions,
     as_coco,
     as_label_studio,
+    is_export,
     label_studio_config,
 )
 from gabormark.labels.read import read_labels
@@ -76,6 +77,10 @@ def export(
     stem, extension = posixpath.splitext(location)
     if extension.lower() != ".json":
         raise UsageError(f"--out takes a file whose name ends in .json, not {location}.")
+    if storage.exists(location) and not is_export(storage.read_bytes(location)):
+        raise UsageError(
+            f"{location} is there already, and is not an export of predictions. Name another file."
+        )
     rows, available = least_certain(reader, limit, _labelled_sources(without, folder) if without else ())
     if not rows:
         raise GabormarkError(f"{reader.results.location} has no scored frame to export.")

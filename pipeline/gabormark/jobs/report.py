@@ -1,18 +1,20 @@
 """Show results: as one HTML page, or as one picture."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from gabormark import storage
 from gabormark.report.found import FoundReader, pictures_root
 from gabormark.report.pictures import captioned, encode, sheet
 from gabormark.report.results import gallery_figures, results_page
-from gabormark.report.survey import survey
-from gabormark.report.text import counted
+from gabormark.report.survey import Survey, survey
+from gabormark.report.text import counted, table
 from gabormark.store.catalog import Location
 from gabormark.store.results import open_results
 
 _PAGE_PICTURES, _SHEET_COLUMNS = 12, 4
 _SHEET_PARTS = 8
+_BEST_FRAMES, _BEST_LANDMARKS = 5, 4
 
 
 @dataclass(frozen=True)
@@ -25,12 +27,14 @@ class Report:
     with_objects: int
     objects: int
     without_picture: int
+    best: tuple[tuple[str, ...], ...]  # a header, then the first few frames of the best gallery
 
     def lines(self) -> list[str]:
         found = f" {counted(self.objects, 'object')} in {counted(self.with_objects, 'frame')}."
         absent = f"Frames with no picture: {self.without_picture}. If the archive has moved, give --archive."
         return [
             f"{counted(self.frames, 'frame')}, {self.failed:,} failed." + found * bool(self.objects),
+            *(["", "The best finds:", *table(self.best[0], self.best[1:]), ""] if self.best[1:] else []),
             *[absent] * bool(self.without_picture),
             f"Report: {self.location}",
         ]
@@ -44,7 +48,7 @@ def report(results: Location, out: Location = "report.html", *, archive: Locatio
     location = storage.absolute(out)
     storage.write_bytes(location, results_page(reader, surveyed, figures))
     absent = sum(figure.pixels is None for shown in figures.values() for figure in shown)
-    return Report(location, **surveyed.totals, without_picture=absent)
+    return Report(location, **surveyed.totals, without_picture=absent, best=tuple(_best(reader, surveyed)))
 
 
 def gallery(results: Location) -> bytes | None:
@@ -62,3 +66,14 @@ def gallery(results: Location) -> bytes | None:
         if figure.pixels is not None
     ]
     return encode(sheet(tiles, _SHEET_COLUMNS), quality=75) if tiles else None
+
+
+def _best(reader: FoundReader, surveyed: Survey) -> Iterator[tuple[str, ...]]:
+    yield "source", "frame", "probability", *reader.results.landmarks[:_BEST_LANDMARKS]
+    chosen = surveyed.chosen["best"] or surveyed.chosen["strongest"]
+    for frame in reader.with_points(chosen[:_BEST_FRAMES]):
+        if not len(frame.points):
+            continue
+        probability = f"{frame.probabilities[0]:.3f}" if frame.probabilities else ""
+        places = (f"{x:.1f}, {y:.1f}" for x, y in frame.points[0, :_BEST_LANDMARKS])
+        yield frame.source, str(frame.frame), probability, *places

@@ -11,6 +11,7 @@ import numpy as np
 from gabormark import storage
 
 _DECIMALS = 3
+_SIGNATURE = "predicted by gabormark"
 _COVERED, _VISIBLE = 1, 2
 
 
@@ -39,6 +40,11 @@ class Predictions:
     images: Sequence[PredictedImage]
 
 
+def is_export(data: bytes) -> bool:
+    """Whether a file was written here. What a tool saves after corrections starts in another way."""
+    return data.startswith((f'{{"info": {{"description": "{_SIGNATURE}"'.encode(), b'[{"meta": {"origin": '))
+
+
 def as_coco(predictions: Predictions) -> dict[str, Any]:
     images, annotations = [], []
     for number, image in enumerate(predictions.images, 1):
@@ -48,7 +54,7 @@ def as_coco(predictions: Predictions) -> dict[str, Any]:
         annotations += [{"image_id": number, **_coco_object(*found)} for found in image.objects()]
     category = {"name": predictions.kind, "keypoints": list(predictions.landmarks), "skeleton": []}
     return {
-        "info": {"description": "Predictions by gabormark", "image_folder": predictions.folder},
+        "info": {"description": _SIGNATURE, "image_folder": predictions.folder},
         "licenses": [],
         "images": images,
         "annotations": [{"id": number, **annotation} for number, annotation in enumerate(annotations, 1)],
@@ -77,6 +83,7 @@ def _coco_object(points: np.ndarray, visible: np.ndarray, score: float) -> dict[
 def as_label_studio(predictions: Predictions, model: str) -> list[dict[str, Any]]:
     return [
         {
+            "meta": {"origin": _SIGNATURE},
             "data": {"image": _address(storage.join(predictions.folder, image.name))},
             "predictions": [
                 {

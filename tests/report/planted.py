@@ -1,0 +1,65 @@
+"""Results whose rows are chosen by the caller, written through the store as `score` writes them."""
+
+from datetime import UTC, datetime
+from itertools import groupby, islice
+
+import numpy as np
+
+from gabormark.locate.findings import CANDIDATE, OBJECT, Findings
+from gabormark.store import ledger, rows
+from gabormark.store.lease import hold_lease
+from gabormark.store.manifest import UNDATED, ArchiveRecord, Lineage, Recipe, Run, model_location
+from gabormark.store.model_file import read_model, write_model
+from gabormark.store.parts import Piece, build_part, stage_empty_parts, stage_piece
+from gabormark.store.publisher import Publisher
+
+STARTED = datetime(2026, 3, 9, tzinfo=UTC)
+MARKUP = "<img src=x onerror=alert(1)> & {{ 7*7 }} é"
+
+
+def findings(points, probabilities=(), *, hidden=(), score=1.0, ranks=5):
+    """Objects at `points`, (objects, landmarks, 2), and other candidates up to `ranks`."""
+    candidates = [
+        (landmark, rank, *place, score, 0.5, 1, 0, rank * is_object, (rank, landmark) not in hidden)
+        for landmark in range(points.shape[1])
+        for rank in range(1, ranks + 1)
+        for is_object in [rank <= len(probabilities)]
+        for place in [points[rank - 1, landmark] if rank <= len(points) else (3 * rank, 7 * landmark)]
+    ]
+    objects = [
+        (number, probability, *own.min(axis=0), *own.max(axis=0), 1, 0)
+        for number, (probability, own) in enumerate(zip(probabilities, points, strict=False), 1)
+    ]
+    return Findings(np.array(candidates, CANDIDATE), np.array(objects, OBJECT))
+
+
+def plant(results, model, archive, frames):
+    """`frames` are ScoredFrames. Those of one day should come together."""
+    results, archive, model = str(results), str(archive), read_model(str(model))
+    recipe = Recipe(model=model.identity, top_k=5, min_confidence=0, objects_only=False, every=1)
+    unset = dict.fromkeys(("glob", "pattern", "since", "until"))
+    with hold_lease(results) as lease:
+        write_model(model, model_location(results, model.identity))
+        lease.commit(
+            location=results,
+            archive=ArchiveRecord(location=archive, root=archive, zone="UTC", **unset),
+            landmarks=model.landmarks,
+            lineage=(Lineage(recipe=recipe, model_location="", since=STARTED, version="0"),),
+            steps=(stage_empty_parts(results, lease.staging),),
+        )
+        publisher, count = Publisher(lease), 0
+        for day, of_day in groupby(frames, lambda frame: str(frame.time.date()) if frame.time else UNDATED):
+            while batch := list(islice(of_day, 5000)):
+                tables = {
+                    "frames": rows.frames_table(batch, model.identity),
+                    "candidates": rows.candidates_table(batch, model.landmarks),
+                    "objects": rows.objects_table(batch),
+                    "ledger": ledger.SCHEMA.empty_table(),
+                }
+                count += len(batch)
+                staged = stage_piece(results, lease.staging, f"{count:09}", tables)
+                publisher.add([Piece(staged, day, sum(map(len, tables.values())), None, ())], {})
+            publisher.commit([build_part(build, results, lease.staging) for build in publisher.plan()])
+        run = Run(started=STARTED, seconds=2, workers=1, sources=count, frames=count, failed=0)
+        lease.commit(runs=(run,))
+    return results
