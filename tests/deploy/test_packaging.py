@@ -55,7 +55,7 @@ def test_installed_package_trains_and_scores(package, few_labels, quick_settings
     call(gabormark, "train", few_labels, "--out", "a.model", *quickly, cwd=tmp_path)
     call(gabormark, "score", "a.model", few_labels.parent, "--out", "results", "--workers", "1", cwd=tmp_path)
     scored = duckdb.sql(f"select count(*) from '{tmp_path}/results/frames/*.parquet' where status = 'ok'")
-    assert scored.fetchone() == (len(list(few_labels.parent.rglob("*.jpg"))),)
+    assert scored.fetchall() == [(len(list(few_labels.parent.rglob("*.jpg"))),)]
 
     (site,) = tmp_path.glob("venv/lib/*/site-packages")
     for folder in "pipeline", "flows":

@@ -52,12 +52,10 @@ def frames(sample_folder, tmp_path):
 
 
 def count(results, dataset="frames"):
-    return duckdb.sql(f"select count(*) from '{results}/{dataset}/*.parquet'").fetchone()[0]
+    return duckdb.sql(f"select count(*) from '{results}/{dataset}/*.parquet'").fetchall()[0][0]
 
 
-def test_chain_runs_with_no_server_and_names_its_report(
-    few_labels, quick_settings, frames, scheduler, tmp_path, home
-):
+def test_chain_runs_with_no_server_and_names_its_report(few_labels, quick_settings, frames, tmp_path, home):
     (frames / "broken.jpg").write_text("no image")
     line = ["gabormark-flows", "run", "train-and-score", few_labels, "frames", "--test-labels", few_labels]
     line += [
@@ -70,11 +68,14 @@ def test_chain_runs_with_no_server_and_names_its_report(
         "--settings",
         quick_settings,
     ]
-    done = run([*line, "--top-k", "2", "--scheduler", scheduler], environment(home), cwd=tmp_path)
+    done = run([*line, "--top-k", "2", "--workers", "1"], environment(home), cwd=tmp_path)
     assert done.returncode == 3, done.stderr
     assert (count(tmp_path / "results"), count(tmp_path / "results", "candidates")) == (5, 4 * 4 * 2)
     assert str(tmp_path / "report.html") in done.stdout.splitlines()[-1]
     assert (tmp_path / "report.html").exists()
+    best = done.stdout.partition("The best finds:")[2]
+    assert all(f"{number}.jpg" in best for number in range(4))
+    assert "distributed" not in done.stderr
 
 
 def test_schedule_fires_and_a_run_takes_parameters(api, home, paper_model, frames, scheduler, tmp_path):

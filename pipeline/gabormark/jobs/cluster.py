@@ -218,6 +218,10 @@ def _local_cluster(count: int) -> Iterator[Cluster]:
         import dask
         from distributed import Client, Scheduler, SpecCluster
 
+        # `silence_logs` reaches only Dask's own handler, which it does not add where logging is set up.
+        chatter = logging.getLogger("distributed")
+        stack.callback(chatter.setLevel, chatter.level)
+        chatter.setLevel(logging.CRITICAL)
         options = {"host": "127.0.0.1", "port": 0, "dashboard": False, "dashboard_address": "127.0.0.1:0"}
         with dask.config.set(QUIET | {"distributed.scheduler.work-stealing-interval": "100ms"}):
             local = SpecCluster(
