@@ -1,5 +1,6 @@
 """Running again, and running after any failure, gives the rows of one undisturbed run."""
 
+import io
 import json
 import os
 import resource
@@ -10,6 +11,7 @@ from itertools import count
 from pathlib import Path
 
 import pytest
+from PIL import Image
 
 from gabormark import storage
 from gabormark.errors import GabormarkError, UsageError
@@ -46,12 +48,23 @@ def test_a_rerun_scores_only_new_and_changed_sources(run, fill, anywhere, undist
     assert not list(storage.list_files(f"{out}/_state/staging"))
 
 
-def test_results_outlive_their_source(run, archive, out):
+def test_results_outlive_their_source(run, fill, anywhere):
+    archive, out = fill(f"{anywhere}/in", ["a.jpg"]), f"{anywhere}/out"
     run(archive, out)
     before = read_all(out)
-    (archive / "2.jpg").unlink()
-    run(archive, out)
+    storage.delete(f"{archive}/a.jpg")
+    assert "Found no images or videos" in run(archive, out).lines()[0]
     assert read_all(out) == before
+
+
+def test_a_frames_rows_do_not_depend_on_its_batch(auto_model, scheduler, sample_folder, picture, tmp_path):
+    large = [path.read_bytes() for path in sorted((sample_folder / "test").iterdir())[:3]]
+    archive = tmp_path / "a"
+    for number, data in reversed(list(enumerate([large[0], picture(0), large[1], large[2], picture(1)]))):
+        storage.write_bytes(f"{archive}/{number}.jpg", data)
+        score(auto_model, archive, tmp_path / "singly", scheduler=scheduler)
+    score(auto_model, archive, tmp_path / "together", workers=1)
+    assert read_all(tmp_path / "singly") == read_all(tmp_path / "together")
 
 
 def test_an_upload_in_progress_ends_up_scored_whole(run, archive, out, picture, tmp_path, undisturbed):
@@ -66,6 +79,17 @@ def test_an_upload_in_progress_ends_up_scored_whole(run, archive, out, picture, 
         summary = run(archive, out)
         assert bool(summary.failed) == (share < 1)
     assert read_all(out) == undisturbed(archive)
+
+
+def test_uploads_that_are_caught_halfway_leave_no_heap_of_parts(run, archive, out, picture):
+    exif, dated = Image.Exif(), io.BytesIO()
+    exif.get_ifd(0x8769)[0x9003] = "2026:03:01 10:00:00"
+    Image.open(io.BytesIO(picture(0))).save(dated, "JPEG", exif=exif)
+    for number in range(3):
+        for size in 1500, None:
+            (archive / f"dated{number}.jpg").write_bytes(dated.getvalue()[:size])
+            assert run(archive, out).failed == bool(size)
+    assert [name[:5] for name in files_of(out, "frames")] == ["2026-", "empty", "undat"]
 
 
 def test_a_failed_source_is_retried_on_request(run, archive, out, picture):

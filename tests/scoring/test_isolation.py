@@ -25,7 +25,7 @@ def errors(out):
 
 
 def test_only_the_file_that_crashes_or_hangs_fails(run, archive, out, fill):
-    summary = run(fill(archive, ["crash.jpg", "hang.jpg", "odd.jpg", "once.jpg"]), out, timeout=1.5)
+    summary = run(fill(archive, ["crash.jpg", "hang.jpg", "odd.jpg", "once.jpg"]), out, timeout=2)
     assert (summary.frames, summary.failed) == (7, 3)
     assert errors(out) == {
         ("crash.jpg", 0): "it crashed its process (Segmentation fault)",

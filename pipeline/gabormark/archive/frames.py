@@ -37,12 +37,11 @@ class Frame:
 def still_frame(archive: Archive, name: str, data: bytes) -> Frame:
     """The one frame of a still, from the file's bytes."""
     stamp = archive.stamp(name)
+    time = _best_time(stamp, None if _is_exact(stamp) else exif_time(data, archive.zone))
     try:
-        pixels = decode_still(data)
+        return Frame(0, None, stamp.camera, time, decode_still(data))
     except UnreadableSource as error:
-        return Frame(0, None, stamp.camera, stamp.time, error=str(error))
-    recorded = None if _is_exact(stamp) else exif_time(data, archive.zone)
-    return Frame(0, None, stamp.camera, _best_time(stamp, recorded), pixels)
+        return Frame(0, None, stamp.camera, time, error=str(error))
 
 
 def plan_video(archive: Archive, name: str, *, every: int = 1, frames: int | None = None) -> list["Span"]:

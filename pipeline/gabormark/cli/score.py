@@ -57,9 +57,7 @@ def score(
     """
     options = dict(locals())
     from gabormark.jobs import score as job
-    from gabormark.jobs.task import hide_pandas
 
-    hide_pandas()
     summary = job.score(**options)
     typer.echo("\n".join(summary.lines()))
     if summary.failed:

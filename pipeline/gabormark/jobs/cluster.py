@@ -219,9 +219,7 @@ def _local_cluster(count: int) -> Iterator[Cluster]:
         from distributed import Client, Scheduler, SpecCluster
 
         # `silence_logs` reaches only Dask's own handler, which it does not add where logging is set up.
-        chatter = logging.getLogger("distributed")
-        stack.callback(chatter.setLevel, chatter.level)
-        chatter.setLevel(logging.CRITICAL)
+        stack.enter_context(_silenced("distributed"))
         options = {"host": "127.0.0.1", "port": 0, "dashboard": False, "dashboard_address": "127.0.0.1:0"}
         with dask.config.set(QUIET | {"distributed.scheduler.work-stealing-interval": "100ms"}):
             local = SpecCluster(
@@ -238,17 +236,39 @@ def _local_cluster(count: int) -> Iterator[Cluster]:
 
 
 @contextmanager
-def _existing_cluster(address: str) -> Iterator[Cluster]:
+def _silenced(name: str) -> Iterator[None]:
+    logger = logging.getLogger(name)
+    level = logger.level
+    logger.setLevel(logging.CRITICAL)
+    try:
+        yield
+    finally:
+        logger.setLevel(level)
+
+
+def _connect(address: str) -> "Client":
     from distributed import Client
 
+    # A client that has failed to connect, and is not closed, stalls the exit for a minute.
+    client = Client.__new__(Client)
     try:
-        client = Client(address, set_as_default=False)
+        client.__init__(address, set_as_default=False)  # type: ignore[misc]
     except (OSError, ValueError, TypeError, RuntimeError) as error:
+        with suppress(Exception):
+            client.close()
         hint = " TLS needs DASK_DISTRIBUTED__COMM__TLS__CA_FILE, __CLIENT__CERT and __CLIENT__KEY."
         raise (SchedulerUnavailable if isinstance(error, OSError) else GabormarkError)(
             f"Cannot connect to the Dask scheduler at {address}: {error}." + hint * address.startswith("tls:")
         ) from error
-    with client:
+    return client
+
+
+@contextmanager
+def _existing_cluster(address: str) -> Iterator[Cluster]:
+    import distributed  # noqa: F401 - it sets its loggers' levels when first imported
+
+    # Dask logs a traceback for a lost scheduler, beside our message.
+    with _silenced("distributed.client"), _connect(address) as client:
         threads = client.nthreads()
         if not threads:
             log.warning("The scheduler at %s has no workers yet. Waiting for one.", address)

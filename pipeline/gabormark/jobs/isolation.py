@@ -8,6 +8,7 @@ import os
 import pickle
 import queue
 import signal
+import sys
 import tempfile
 import threading
 import traceback
@@ -19,7 +20,6 @@ from typing import Any
 
 from gabormark.errors import GabormarkError
 from gabormark.jobs.processes import start_python, stop_python, take_standard_output
-from gabormark.jobs.task import hide_pandas
 
 DEATHS_TO_BLAME_A_STEP = 2  # one may be an operator's kill, or another program's hunger for memory
 DEATHS_OUTSIDE_STEPS = 4
@@ -120,6 +120,15 @@ def watched(step: str, seconds: float) -> Iterator[None]:
         os.pwrite(_watch.trace, b"\0", 0)
 
 
+class _NoPandas:
+    """PyArrow would import pandas, which is slow to load and large, and never use it."""
+
+    @staticmethod
+    def find_spec(name: str, path: object, target: object = None) -> None:
+        if name == "pandas":
+            raise ModuleNotFoundError(name=name)
+
+
 def serve() -> None:
     """In the child: answer calls until standard input closes, and then end at once."""
     requests: queue.SimpleQueue[tuple[bytes, dict[str, str], int]] = queue.SimpleQueue()
@@ -130,7 +139,7 @@ def serve() -> None:
                 requests.put(pickle.load(parent))
         os._exit(0)
 
-    hide_pandas()
+    sys.meta_path.insert(0, _NoPandas)
     signal.signal(signal.SIGALRM, signal.SIG_DFL)
     threading.Thread(target=listen, daemon=True).start()
     with suppress(BrokenPipeError), os.fdopen(take_standard_output(), "wb") as parent:

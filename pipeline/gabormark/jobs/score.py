@@ -9,7 +9,7 @@ from typing import get_args
 from gabormark import storage
 from gabormark.archive.listing import Archive
 from gabormark.archive.times import Moment
-from gabormark.errors import UsageError
+from gabormark.errors import GabormarkError, UsageError
 from gabormark.jobs.cluster import check_cluster_choice, local_worker_count, open_cluster
 from gabormark.jobs.progress import show_progress
 from gabormark.jobs.scoring.batches import Batches
@@ -72,6 +72,9 @@ def score(
     )
     _check_options(loaded, recipe, on_change, timeout)
     backlog = Backlog(*_open(archive, loaded, since, until))
+    if backlog.is_empty and not storage.exists(backlog.archive.root) and not read_manifest(results):
+        # On S3, a mistyped folder looks like one whose files have all expired.
+        raise GabormarkError(f"There is no archive at {backlog.archive.root}: nothing is stored there.")
     reading = Reading(backlog.archive, backlog.cubes, model, recipe, timeout)
     use = Lineage(recipe=recipe, model_location=model, since=started, version=installed_version())
 

@@ -41,18 +41,6 @@ def installed_version() -> str:
     return metadata.version("gabormark")
 
 
-class _NoPandas:
-    @staticmethod
-    def find_spec(name: str, path: object, target: object = None) -> None:
-        if name == "pandas":
-            raise ModuleNotFoundError(name=name)
-
-
-def hide_pandas() -> None:
-    """For a process of our own: PyArrow would spend half a second on importing it, and never use it."""
-    sys.meta_path.insert(0, _NoPandas)
-
-
 def run_task(version: str, call: bytes) -> Any:
     """`call` stays pickled until the versions are known to match, and the scheduler never opens it."""
     from distributed import get_worker

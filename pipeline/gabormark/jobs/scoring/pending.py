@@ -5,11 +5,9 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import chain, islice
 
-from gabormark import storage
 from gabormark.archive.listing import Archive, Listing
 from gabormark.archive.pattern import Stamp
 from gabormark.archive.source import Source
-from gabormark.errors import GabormarkError
 from gabormark.jobs.scoring.work import Pending
 from gabormark.store.cubes import CubeRow, CubeStore
 from gabormark.store.journal import in_threads
@@ -53,7 +51,7 @@ def read_ledger(results: Results, archive: Archive | None) -> Ledger:
 
 @dataclass
 class Backlog:
-    """Streams the sources that need scoring, and counts the rest. A missing archive is refused at once."""
+    """Streams the sources that need scoring, and counts the rest. A missing folder is refused at once."""
 
     archive: Archive
     cubes: CubeStore | None
@@ -64,8 +62,7 @@ class Backlog:
         self._rows: dict[str, list[CubeRow]] = {}
         sources = self._stored(self.cubes) if self.cubes else iter(self._listing)
         first = list(islice(sources, 1))
-        if not first and not storage.exists(self.archive.root):
-            raise GabormarkError(f"There is no archive at {self.archive.root}: nothing is stored there.")
+        self.is_empty = not first
         self._sources = chain(first, sources)
 
     @property

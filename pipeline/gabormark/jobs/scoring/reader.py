@@ -212,7 +212,7 @@ def patience(source: Source, archive: Archive, timeout: float) -> float:
 def _unreached(error: Exception, reading: Reading) -> Unreached:
     root = reading.archive.root
     if isinstance(error, storage.NotFound) and not reading.cubes:
-        if not storage.exists(root):
+        if not storage.is_url(root) and not storage.exists(root):
             raise not_shared(root)
         return Unreached(None, may_pass=False)
     return Unreached(str(error), may_pass=not isinstance(error, storage.Forbidden | storage.NotFound))

@@ -38,7 +38,12 @@ class ScoreSummary:
 
     def _done(self) -> list[str]:
         if not self.sources:
-            return [f"Nothing new to score: {self.location}"]
+            news = (
+                "Nothing new was scored"
+                if self.skipped or self.postponed
+                else "Found no images or videos to score"
+            )
+            return [f"{news}: {self.location}"]
         return [
             f"Scored {self.frames:,} frames of {self.sources:,} sources in {self.seconds:.1f} s: "
             f"{self.location}",

@@ -1,0 +1,161 @@
+"""A million small frames, reruns on large results, and what a batch costs the scheduler and the client."""
+
+import argparse
+import os
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack
+from datetime import UTC, datetime, timedelta
+from itertools import islice
+from pathlib import Path
+from unittest.mock import patch
+
+import cv2
+import numpy as np
+import psutil
+
+from benchmarks.common import Row, at_least, at_most, finish
+from benchmarks.pipeline import GABORMARK, link_archive, measure, own_s3, sample_model
+from gabormark import storage
+from gabormark.jobs.score import score
+from gabormark.jobs.scoring import batches
+from gabormark.sample import render_frame
+from gabormark.store.journal import in_threads
+from gabormark.store.results import open_results
+from tests import servers
+
+PATTERN = "{camera}/%Y-%m-%d/%H%M%S"
+CAMERAS, DAYS, NEW_FILES = 4, 50, 100
+SMALL = (64, 48)
+
+
+def small_pictures() -> list[bytes]:
+    frames = (np.frombuffer(render_frame((5, 0, number), (128, 96)).jpeg(), np.uint8) for number in range(32))
+    greys = (cv2.imdecode(frame, cv2.IMREAD_GRAYSCALE) for frame in frames)
+    return [cv2.imencode(".jpg", cv2.resize(grey, SMALL))[1].tobytes() for grey in greys]
+
+
+def names(frames: int, days: float, prefix: str = "camera") -> Iterator[str]:
+    """Cameras taking turns, from now backward."""
+    now, step = datetime.now(UTC), max(timedelta(days) * CAMERAS / frames, timedelta(seconds=1))
+    return (f"{prefix}{n % CAMERAS}/{now - n // CAMERAS * step:%Y-%m-%d/%H%M%S}.jpg" for n in range(frames))
+
+
+def score_catalogued(model: Path, archive: object, out: object, folder: Path, **keys: str):
+    catalog = folder / "catalog.yaml"
+    catalog.write_text(str({"archives": {"all": {"path": str(archive), "pattern": PATTERN, **keys}}}))
+    environment = os.environ | {"GABORMARK_CATALOG": str(catalog)}
+    return measure(*GABORMARK, "score", model, "@all", "--out", out, env=environment)
+
+
+def check_count(out: object, frames: int) -> None:
+    held = sum(len(part) for part in open_results(str(out)).stream("frames", ["frame"]))
+    assert held == frames, f"{out} holds {held} frames, not {frames}"
+
+
+def on_disk(model: Path, folder: Path, pictures: list[bytes], frames: int) -> list[Row]:
+    runs = []
+    for size in 100, frames // 10, frames:
+        archive = link_archive(folder / f"archive{size}", names(size, DAYS * size / frames), pictures)
+        runs.append(score_catalogued(model, archive, out := folder / f"results{size}", folder))
+    start, tenth, whole = runs
+    costs = (
+        (tenth.seconds - start.seconds) / (frames // 10 - 100),
+        (whole.seconds - start.seconds) / (frames - 100),
+    )
+    link_archive(archive, names(NEW_FILES, 0.1, "new"), pictures)
+    rerun = score_catalogued(model, archive, out, folder)
+    check_count(out, frames + NEW_FILES)
+    parts = open_results(str(out)).parts
+    written = f"{sum(part.rows.get('candidates', 0) for part in parts):,} candidates in {len(parts)} parts"
+    return [
+        Row(f"{frames:,} frames of {SMALL[0]}×{SMALL[1]}", f"{whole.seconds:.0f} s, {written}"),
+        at_most("the client's memory", max(whole.client_memory, rerun.client_memory), 1000, "{:.0f} MB"),
+        at_most("a worker's memory", whole.worker_memory, 1000, "{:.0f} MB"),
+        at_most(f"cost a frame against that at {frames // 10:,}", costs[1] / costs[0], 1.15, "{:.2f}×"),
+        at_most(f"a rerun with {NEW_FILES} new files, on disk", rerun.seconds, 30, "{:.1f} s"),
+    ]
+
+
+def on_s3(model: Path, folder: Path, pictures: list[bytes], frames: int, stored_days: int) -> list[Row]:
+    """The archive has the same files a day as the one on disk, but only its latest days are uploaded."""
+    with own_s3(folder) as bucket:
+
+        def upload(paths: Iterator[str]) -> None:
+            in_threads(lambda path: storage.write_bytes(f"{bucket}/archive/{path}", pictures[0]), paths)
+
+        upload(islice(names(frames, DAYS), stored := frames * stored_days // DAYS))
+        score_catalogued(model, f"{bucket}/archive", f"{bucket}/results", folder)
+        upload(names(NEW_FILES, 0.1, "new"))
+        rerun = score_catalogued(model, f"{bucket}/archive", f"{bucket}/results", folder, lookback="1d")
+        check_count(f"{bucket}/results", stored + NEW_FILES)
+    what = f"the same on S3 with a one-day lookback ({stored:,} files, {frames // DAYS:,} a day)"
+    return [at_most(what, rerun.seconds, 30, "{:.1f} s")]
+
+
+def coordination(model: Path, folder: Path, pictures: list[bytes], count: int, frame_ms: float) -> list[Row]:
+    """CPU time in two runs on the same frames, in few batches and in many, gives the cost of a batch."""
+    frames, port = 20 * count, servers.free_port()
+    archive, address = link_archive(folder / "batches", names(frames, 1), pictures), f"tcp://127.0.0.1:{port}"
+    with ExitStack() as stack:
+        scheduler = psutil.Process(stack.enter_context(servers.dask_scheduler(port)).pid)
+        for _ in range(2):
+            stack.enter_context(servers.dask_worker(address))
+
+        def cpu_seconds(source: Path, most: int, out: str) -> np.ndarray:
+            before = np.array([sum(scheduler.cpu_times()[:2]), time.process_time()])
+            with patch.multiple(batches, MOST_FRAMES=most, FIRST_FRAMES=most, FEWEST_FRAMES=most):
+                score(model, source, folder / out, scheduler=address)
+            return np.array([sum(scheduler.cpu_times()[:2]), time.process_time()]) - before
+
+        pair = link_archive(folder / "pair", names(2, 1), pictures)
+        cpu_seconds(pair, 1, "warm")
+        fixed = cpu_seconds(pair, 1, "fixed")
+        few, many = cpu_seconds(archive, frames // 2, "few"), cpu_seconds(archive, 20, "many")
+    a_batch, a_file = (many - few) / (count - 2), (few - fixed)[1] / frames
+    stills = batches.BATCH_SECONDS * 1000 / frame_ms
+    rows = []
+    for who, seconds in zip(("scheduler", "client"), a_batch, strict=True):
+        rows.append(
+            Row(f"the {who}'s cost a batch of {batches.BATCH_SECONDS:.0f} s", f"{seconds * 1e3:.1f} ms")
+        )
+        rows.append(
+            at_least(
+                f"workers that would saturate the {who}", batches.BATCH_SECONDS / seconds, 1000, "{:,.0f}"
+            )
+        )
+    limit = batches.BATCH_SECONDS / (a_batch[1] + stills * a_file)
+    return [
+        *rows,
+        Row("the client's cost for listing and looking up a file", f"{a_file * 1e6:.0f} µs"),
+        Row(
+            f"workers that one client can feed with stills of {frame_ms:g} ms, listing included",
+            f"{limit:,.0f}",
+        ),
+    ]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--frames", type=int, default=1_000_000)
+    parser.add_argument("--s3-days", type=int, default=3, help=f"how many of the {DAYS} days to put on S3")
+    parser.add_argument("--batches", type=int, default=1000)
+    parser.add_argument("--frame-ms", type=float, default=5, help="what a real frame costs a worker")
+    parser.add_argument("--model", type=Path, help="by default, one trained on the sample")
+    parser.add_argument("--only", choices=["disk", "s3", "batches"], action="append")
+    options = parser.parse_args()
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        given = options.model or sample_model(folder), folder, small_pictures()
+        parts = {
+            "disk": lambda: on_disk(*given, options.frames),
+            "s3": lambda: on_s3(*given, options.frames, options.s3_days),
+            "batches": lambda: coordination(*given, options.batches, options.frame_ms),
+        }
+        rows = [row for part in options.only or parts for row in parts[part]()]
+    finish(rows)
+
+
+if __name__ == "__main__":
+    main()
