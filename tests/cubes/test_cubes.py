@@ -172,11 +172,11 @@ def test_failed_write_is_explained_and_the_next_run_makes_it_good(store, archive
     (archive / "4.jpg").rename(tmp_path / "4.jpg")
     location = store().location
     (tmp_path / "4.jpg").rename(archive / "4.jpg")
-    (obstacle := tmp_path / "cubes.zarr/response/c/4").touch()
+    (obstacle := tmp_path / "cubes.zarr/response/c.4.0.0.0.0").mkdir()
     with pytest.raises(storage.StorageError, match=r"Cannot write .*cubes\.zarr"):
         store()
     assert opened(location).sizes["frame"] == 4
-    obstacle.unlink()
+    obstacle.rmdir()
     assert_holds(opened(store().location), archive, paper_model, [f"{seed}.jpg" for seed in range(5)])
 
 

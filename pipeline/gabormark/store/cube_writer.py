@@ -4,14 +4,17 @@ Only the client gives out rows, resizes arrays and writes columns. Each cube is 
 written by one worker. New rows count once the consolidated metadata, a single file, is replaced.
 """
 
+import asyncio
 import warnings
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import zarr
+from zarr.abc.buffer import Buffer
+from zarr.storage import LocalStore
 
 from gabormark import storage
 from gabormark.archive.source import Source
@@ -37,6 +40,20 @@ if TYPE_CHECKING:
 BLANK = complex(np.nan, np.nan)
 
 _COLUMN_CHUNK = 8192
+_WRITES_AT_ONCE = 3
+
+
+class _SyncedStore(LocalStore):
+    """Syncs each file, so that a power cut loses no cube, and the disk works while the workers compute."""
+
+    async def set(self, key: str, value: Buffer) -> None:
+        self._check_writable()
+        data: Any = value.as_numpy_array().data  # `to_bytes` would copy it
+        await asyncio.to_thread(storage.write_bytes, str(self.root / key), data)
+
+
+def _synced_store(location: str) -> Any:
+    return storage.zarr_store(location) if storage.is_url(location) else _SyncedStore(location)
 
 
 def create_store(location: str, model: "Model", archive: str, every: int) -> None:
@@ -48,7 +65,7 @@ def create_store(location: str, model: "Model", archive: str, every: int) -> Non
             raise GabormarkError(f"{location} holds other files. Give --out an empty or new folder.")
         attributes = {VERSION_ATTRIBUTE: FORMAT_VERSION, **filters_of(model), **made_with}
         with storage.explained("write", location):
-            zarr.open_group(storage.zarr_store(location), mode="a", attributes=attributes)
+            zarr.open_group(_synced_store(location), mode="a", attributes=attributes)
     store = CubeStore.open(location)
     store.check_bank(model)
     for name, value in made_with.items():
@@ -60,30 +77,27 @@ def create_store(location: str, model: "Model", archive: str, every: int) -> Non
 
 
 class ResponseWriter:
-    """A worker's side: writes each cube to its reserved row while the next one is computed."""
+    """A worker's side: writes each cube to its reserved row while the next ones are computed."""
 
     def __init__(self, location: str, run: Holder | None) -> None:
         self._location, self._run = location, run
         self._responses: dict[str, Any] = {}
-        self._behind = ThreadPoolExecutor(1)
-        self._writing: Future[None] | None = None
+        self._behind = ThreadPoolExecutor(_WRITES_AT_ONCE)
+        self._writing: deque[Future[None]] = deque()
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *error: object) -> None:
         with self._behind:
-            self._wait()
+            for writing in self._writing:
+                writing.result()
 
     def write(self, row: CubeRow, response: np.ndarray | None) -> None:
         """None blanks the row."""
-        self._wait()
-        self._writing = self._behind.submit(self._write, row, response)
-
-    def _wait(self) -> None:
-        writing, self._writing = self._writing, None
-        if writing:
-            writing.result()
+        if len(self._writing) == _WRITES_AT_ONCE:
+            self._writing.popleft().result()
+        self._writing.append(self._behind.submit(self._write, row, response))
 
     def _write(self, row: CubeRow, response: np.ndarray | None) -> None:
         # A dead run's task can outlive it, and the next run gives the same rows to other frames.
@@ -96,7 +110,7 @@ class ResponseWriter:
             raise GabormarkError(f"Another run has taken over {self._location}.")
         with storage.explained("write", self._location):
             if row.group not in self._responses:
-                store, path = storage.zarr_store(self._location), f"{row.group}/response"
+                store, path = _synced_store(self._location), f"{row.group}/response"
                 # Otherwise Zarr would compare every cube with the fill value before writing it.
                 array = zarr.open_array(store, path=path, mode="r+").with_config({"write_empty_chunks": True})
                 self._responses[row.group] = array
@@ -114,7 +128,7 @@ class CubeWriter:
         self.names = {frame_size(group): name for name, group in committed.groups.items()}
         self._lengths = {name: group["response"].shape[0] for name, group in committed.groups.items()}
         with storage.explained("write", location):
-            self._root = zarr.open_group(storage.zarr_store(location), mode="r+", use_consolidated=False)
+            self._root = zarr.open_group(_synced_store(location), mode="r+", use_consolidated=False)
             with warnings.catch_warnings(action="ignore"):  # that the lease's folder is no Zarr group
                 begun = set(self._root.group_keys()) - set(self._lengths)
             for name in begun:  # by a run that was killed
@@ -161,7 +175,7 @@ class CubeWriter:
             with warnings.catch_warnings(
                 action="ignore"
             ):  # that consolidation is not yet in the Zarr standard
-                zarr.consolidate_metadata(storage.zarr_store(self._location))
+                zarr.consolidate_metadata(_synced_store(self._location))
             for _, row in old.values():
                 self._array(row.group, "response")[row.row] = BLANK
             # A changed source counts as done once its old rows have its new version, so that comes last.
@@ -219,6 +233,7 @@ class CubeWriter:
             chunks=(1, *cube.response.shape),
             dtype=np.complex64,
             fill_value=BLANK,
+            chunk_key_encoding={"name": "default", "separator": "."},  # else each cube takes four folders
             compressors=None,  # responses are noise to a compressor, which would halve the speed
             dimension_names=["frame", *axes],
             attributes={"coordinates": " ".join(COLUMNS), "frame_width": width, "frame_height": height},
