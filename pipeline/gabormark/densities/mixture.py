@@ -39,10 +39,15 @@ class Mixture:
         log_volume = self.means.shape[1] * np.log(np.pi / self.exponent)
         return np.log(self.weights) - self.exponent * (log_volume + log_determinants)
 
+    @cached_property
+    def _single_precision(self) -> tuple[np.ndarray, np.ndarray]:
+        dtype = np.complex64 if np.iscomplexobj(self.means) else np.float32
+        return self.means.astype(dtype), self.whiteners.astype(dtype)
+
     def squared_distances(self, jets: np.ndarray) -> np.ndarray:
         """Squared Mahalanobis distances, in the precision of the jets: (N, D) to (components, N)."""
-        dtype = np.result_type(jets, np.complex64 if np.iscomplexobj(self.means) else np.float32)
-        means, whiteners = self.means.astype(dtype), self.whiteners.astype(dtype)
+        single = jets.dtype in (np.float32, np.complex64)
+        means, whiteners = self._single_precision if single else (self.means, self.whiteners)
         return np.stack([energy((jets - m) @ w.T) for m, w in zip(means, whiteners, strict=True)])
 
     def log_components(self, jets: np.ndarray) -> np.ndarray:

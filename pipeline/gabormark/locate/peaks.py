@@ -12,36 +12,35 @@ PLACE = np.dtype([("class", int), ("pose", int), ("x", float), ("y", float), ("s
 _FEWEST_PEAKS = 8  # a sharp peak that falls between the cube's places looks lower than it is
 _CLIMB = ((1 / 3, 2), (1 / 6, 1))  # each grid's step in strides, and its radius in steps
 _SAME_PEAK = 0.75  # strides
-_PEAKS_WITH_PIXELS = 5
+_PEAKS_AT_ONCE = 2048
 
 
 def best_peaks(evidence: Evidence, count: int) -> np.ndarray:
     """Up to `count` distinct local maxima a class, as `PLACE` records by class and then best first."""
     peaks = _coarse_peaks(evidence, max(_FEWEST_PEAKS, count * 3 // 2))
-    if not len(peaks):
-        return peaks
-    for step, radius in _CLIMB:
-        _climb(evidence, peaks, step * evidence.interpolator.stride, radius)
-    jets = evidence.interpolator.at(peaks["x"], peaks["y"])
-    peaks["score"], peaks["pose"] = evidence.best_poses(jets, peaks["class"])
+    for start in range(0, len(peaks), _PEAKS_AT_ONCE):
+        some = peaks[start : start + _PEAKS_AT_ONCE]
+        for step, radius in _CLIMB:
+            _climb(evidence, some, step * evidence.interpolator.stride, radius)
+        jets = evidence.interpolator.at(some["x"], some["y"])
+        some["score"], some["pose"] = evidence.best_poses(jets, some["class"])
     return _first(_distinct(_ranked(peaks), _SAME_PEAK * evidence.interpolator.stride), count)
 
 
 def best_pixels(evidence: Evidence, count: int) -> np.ndarray:
     """As `best_peaks`, but the best whole pixels, which are mostly neighbours."""
-    peaks = best_peaks(evidence, _PEAKS_WITH_PIXELS)
-    if not len(peaks):
-        return peaks
-    radius = ceil(1.5 * sqrt(count)) + 1
-    x, y = (np.rint(peaks[axis])[:, None] + np.arange(-radius, radius + 1) for axis in "xy")
-    pixels = np.empty((len(peaks), 2 * radius + 1, 2 * radius + 1), PLACE)
-    pixels["class"], pixels["x"], pixels["y"] = peaks["class"][:, None, None], x[:, None], y[:, :, None]
-    pixels["score"], pixels["pose"] = evidence.best_poses(
-        evidence.interpolator.on_grids(x, y), peaks["class"]
-    )
-    pixels = pixels[_inside(evidence, x, y)]
-    _, once = np.unique(np.stack([pixels[key] for key in ("class", "y", "x")]), axis=1, return_index=True)
-    return _first(_ranked(pixels[once]), count)
+    peaks, pixels = best_peaks(evidence, count), np.empty(0, PLACE)
+    radius = ceil(min(1.5 * sqrt(count), 1 / evidence.sampling.bank.highest_frequency)) + 1
+    while len(peaks):
+        due = ranks(peaks["class"]) <= 2
+        pixels = np.concatenate([pixels, _pixels_around(evidence, peaks[due], radius)])
+        _, once = np.unique(np.stack([pixels[key] for key in ("class", "y", "x")]), axis=1, return_index=True)
+        pixels = _first(_ranked(pixels[once]), count)
+        last = pixels[ranks(pixels["class"]) == count]
+        to_beat = np.full(len(evidence.classifier.confidences), -np.inf)
+        to_beat[last["class"]] = last["score"]
+        peaks = peaks[~due & (peaks["score"] > to_beat[peaks["class"]])]
+    return pixels
 
 
 def ranks(classes: np.ndarray) -> np.ndarray:
@@ -69,6 +68,15 @@ def _climb(evidence: Evidence, peaks: np.ndarray, step: float, radius: int) -> N
     width, height = evidence.cube.frame_size
     peaks["x"] = (x[each, columns] + step * _vertex(scores[each, rows], columns)).clip(0, width - 1)
     peaks["y"] = (y[each, rows] + step * _vertex(scores[each, :, columns], rows)).clip(0, height - 1)
+
+
+def _pixels_around(evidence: Evidence, peaks: np.ndarray, radius: int) -> np.ndarray:
+    x, y = (np.rint(peaks[axis])[:, None] + np.arange(-radius, radius + 1) for axis in "xy")
+    pixels = np.empty((len(peaks), 2 * radius + 1, 2 * radius + 1), PLACE)
+    pixels["class"], pixels["x"], pixels["y"] = peaks["class"][:, None, None], x[:, None], y[:, :, None]
+    jets = evidence.interpolator.on_grids(x, y)
+    pixels["score"], pixels["pose"] = evidence.best_poses(jets, peaks["class"])
+    return pixels[_inside(evidence, x, y)]
 
 
 def _vertex(lines: np.ndarray, tops: np.ndarray) -> np.ndarray:

@@ -1,7 +1,7 @@
 """Training settings from a YAML file or a mapping, with the command's options on top."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import asdict, fields, is_dataclass
 from typing import Any
 
@@ -16,6 +16,8 @@ from gabormark.yaml_file import read_yaml
 
 GivenSettings = Location | Mapping[str, Any] | Settings | None
 
+_OWN_SETTINGS = {"paper": [field.name for field in fields(PaperSettings)], "auto": ["objects"]}
+
 
 def read_settings(given: GivenSettings = None, **options: Any) -> Settings:
     """`options` that are not None take the place of the keys of the same names."""
@@ -25,22 +27,33 @@ def read_settings(given: GivenSettings = None, **options: Any) -> Settings:
     if isinstance(given, str | os.PathLike):
         place = storage.absolute(given)
         document = read_yaml(place)
-    if not isinstance(document or {}, Mapping):
+    document = {} if document is None else document
+    if not isinstance(document, Mapping):
         raise GabormarkError(f"{place} must hold keys and values, such as `folds: 5`.")
-    keys = _without_blanks(document or {})  # type: ignore[arg-type]
-    settings = _validate(keys | options, lambda problem: GabormarkError(f"{place}: {problem}"))
-    changed = (f.name for f in fields(PaperSettings) if getattr(settings, f.name) != f.default)
-    if settings.preset != "paper" and (name := next(changed, None)):
-        raise GabormarkError(f"{place}: `{name}` is a setting of the paper preset. Add --preset paper.")
+    settings = _validate(_as_typed(document) | options, lambda problem: GabormarkError(f"{place}: {problem}"))
+    for preset, names in _OWN_SETTINGS.items():
+        for name in names if preset != settings.preset else ():
+            if getattr(settings, name) != getattr(Settings(), name):
+                raise GabormarkError(
+                    f"{place}: `{name}` is a setting of the {preset} preset. Add --preset {preset}."
+                )
     return settings
 
 
-def _without_blanks(keys: Mapping[str, Any]) -> dict[str, Any]:
-    """A key with nothing after it keeps its default."""
-    return {k: _without_blanks(v) if isinstance(v, Mapping) else v for k, v in keys.items() if v is not None}
+def _as_typed(keys: Mapping[str, Any]) -> dict[str, Any]:
+    """A key with nothing after it keeps its default, and a `yes` must not pass for the number 1."""
+    return {
+        key: _as_typed(value)
+        if isinstance(value, Mapping)
+        else str(value)
+        if isinstance(value, bool)
+        else value
+        for key, value in keys.items()
+        if value is not None
+    }
 
 
-def _validate(keys: dict[str, Any], error_for: Any) -> Settings:
+def _validate(keys: dict[str, Any], error_for: Callable[[str], GabormarkError]) -> Settings:
     try:
         return TypeAdapter(Settings).validate_python(keys)
     except ValidationError as error:

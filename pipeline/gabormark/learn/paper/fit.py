@@ -80,6 +80,7 @@ def fit_paper(
     bank, shifts = _bank_and_shifts(shape, poses, settings)
     reach = np.minimum(np.nanmax(abs(poses.standardise(points)), axis=(0, 1)), 2 * shape_size(shape)) + 1
     copies = min(_MOST_COPIES, ceil(_SAMPLES / SHIFTS_A_COPY / len(points)))
+    copies = copies if settings.jitter.scale or settings.jitter.rotation else 1
     plan = Plan(shape, reach, Sampling.of(bank, settings.bank.samples_per_wavelength), copies, settings)
     shelved = _shelve(images, plan, workspace)
     model, *of_folds = (

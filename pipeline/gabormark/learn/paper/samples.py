@@ -66,7 +66,8 @@ def _copies(
     grey: np.ndarray, points: np.ndarray, plan: Plan, random: np.random.Generator
 ) -> tuple[np.ndarray, np.ndarray]:
     pose, jitter = fit_poses(points[None], plan.shape), plan.settings.jitter
-    reduction = max(1.0, plan.sampling.shrink * pose.scale[0])
+    reduction = plan.sampling.shrink * pose.scale[0]
+    reduction = reduction if reduction > 1.5 else 1.0
     working = shrink(grey, reduction)
     spreads = (
         jitter.scale,
