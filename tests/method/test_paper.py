@@ -236,6 +236,15 @@ def test_what_cannot_be_trained_says_why(count, chosen, message):
         fit(training_scenes(count), **chosen)
 
 
+def test_landmarks_that_never_share_an_object_are_refused():
+    scenes = [
+        (grey, np.where(np.eye(3, dtype=bool)[..., None], points, np.nan))
+        for grey, points in training_scenes(4)
+    ]
+    with pytest.raises(GabormarkError, match="No object shows left_dot together with another"):
+        fit(scenes)
+
+
 @pytest.mark.parametrize(("step", "least"), [(1, (0.60, 0.90)), (12, (0.35, 0.65))])
 def test_real_faces_from_all_the_labels_and_from_ten(shared_data, step, least):
     train, test = (read_labels(shared_data / "faces_studio" / f"{split}.csv") for split in ("train", "test"))

@@ -55,10 +55,11 @@ def read_grey(location: str) -> np.ndarray:
 
 
 def fingerprint(labels: LabelSet, cluster: Cluster) -> str:
-    """A hash of the labels and of their images' bytes, wherever they are kept."""
+    """A hash of the labels and of their images' bytes, wherever they are kept and however a tool names them."""
     digest = hashlib.sha256(json.dumps(labels.landmarks).encode())
-    for image in labels.images:
-        digest.update(json.dumps([image.name, image.group, image.points.round(3).tolist()]).encode())
+    _, groups = np.unique([image.group for image in labels.images], return_inverse=True)
+    for image, group in zip(labels.images, groups.tolist(), strict=True):
+        digest.update(json.dumps([group, image.points.round(3).tolist()]).encode())
     locations = [image.location for image in labels.images]
     batches = [locations[start : start + _DIGEST_BATCH] for start in range(0, len(locations), _DIGEST_BATCH)]
     for digests in cluster.map(_digests, batches, description="Checking images"):

@@ -52,6 +52,7 @@ class ZarrShelf:
             "shape": array.shape,
             "dtype": array.dtype,
             "chunks": tuple(max(side, 1) for side in array.shape),
+            "chunk_key_encoding": {"name": "default", "separator": "."},  # no folder for each axis
             "compressors": None,
             "dimension_names": [f"{name.replace('/', '_')}_{axis}" for axis in range(array.ndim)],
         }

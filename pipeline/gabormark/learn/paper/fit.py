@@ -100,11 +100,18 @@ def fit_paper(
 
 
 def _check_counts(points: np.ndarray, landmarks: Sequence[str]) -> None:
-    for name, count in zip(landmarks, (~np.isnan(points[..., 0])).sum(axis=0), strict=True):
+    shown = ~np.isnan(points[..., 0])
+    in_company = shown[shown.sum(axis=1) >= min(2, len(landmarks))].any(axis=0)
+    for name, count, placed in zip(landmarks, shown.sum(axis=0), in_company, strict=True):
         if count < FEWEST_POINTS:
             raise GabormarkError(
                 f"Training needs at least {FEWEST_POINTS} labels of each landmark, and is stable from 10, "
                 f"but {name} has {count}. Label more images."
+            )
+        if not placed:
+            raise GabormarkError(
+                f"No object shows {name} together with another landmark, so its size and angle are unknown. "
+                "Check that one object's rows have the same image and `object`."
             )
 
 
@@ -115,7 +122,7 @@ def _bank_and_shifts(shape: np.ndarray, poses: Poses, settings: Settings) -> tup
             "A single landmark does not tell the object's size. Give `object_size`, in pixels, in --settings."
         )
     smallest, largest = np.quantile(poses.scale, (0.05, 0.95))
-    rotation = np.quantile(abs(poses.rotation), 0.9) if settings.rotation is None else settings.rotation
+    rotation = np.quantile(abs(poses.rotation), 0.95) if settings.rotation is None else settings.rotation
     try:
         bank = settings.bank.for_size(size)
         shifts = Shifts.covering(bank, settings.scale or (smallest, largest), float(rotation))
