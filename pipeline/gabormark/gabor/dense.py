@@ -50,15 +50,21 @@ def channels(image: np.ndarray, contrast_floor: float) -> np.ndarray:
     """
     height, width = image.shape[0] // CELL, image.shape[1] // CELL
     out = np.empty((4, 4 * height, width), np.float32)
-    cv2.pyrDown(cv2.magnitude(*_responses(image)), dst=out[0])
+    cv2.pyrDown(_magnitude(_responses(image)), dst=out[0])
     out[2:] = _responses(cv2.pyrDown(image))
-    cv2.magnitude(out[2], out[3], out[1])
+    out[1] = _magnitude(out[2:])
     octaves = out.reshape(4, 4, height, width)
     for octave in octaves[:1], octaves[1:]:
         energy = np.einsum("oyx,oyx->yx", octave[0], octave[0])
         energy += cv2.blur(energy, (3, 3))
         octave *= 1 / np.sqrt(energy / 8 + np.float32(contrast_floor**2))
     return out.reshape(CHANNELS, height, width)
+
+
+def _magnitude(parts: np.ndarray) -> np.ndarray:
+    """Not cv2.magnitude, whose rounding follows the arrays' addresses, and so differs from run to run."""
+    squares = np.einsum("pyx,pyx->yx", parts, parts)
+    return np.sqrt(squares, out=squares)
 
 
 def _responses(image: np.ndarray) -> np.ndarray:
