@@ -136,9 +136,7 @@ def test_stack_trains_and_scores_on_s3(stack, few_labels, quick_settings, tmp_pa
             tmp_path / "prefect-worker.log"
         ).read_text()
 
-    (part,) = [
-        f"s3://gabormark/results/frames/{file.name}"
-        for file in storage.list_files("s3://gabormark/results/frames")
-    ]
-    frames = pyarrow.parquet.read_table(io.BytesIO(storage.read_bytes(part)))
+    folder = "s3://gabormark/results/frames"
+    parts = (storage.read_bytes(f"{folder}/{file.name}") for file in storage.list_files(folder))
+    frames = pyarrow.concat_tables(pyarrow.parquet.read_table(io.BytesIO(part)) for part in parts)
     assert frames.select(["camera", "status"]).to_pylist() == [{"camera": "gate", "status": "ok"}]
