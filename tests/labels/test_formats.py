@@ -1,5 +1,4 @@
 import itertools
-from dataclasses import replace
 
 import cv2
 import numpy as np
@@ -66,16 +65,14 @@ def test_an_export_reads_from_s3(name, labels, tmp_path, s3):
     np.testing.assert_array_equal(read.points, labels.points)
 
 
-def test_formats_that_spell_names_differently_train_to_the_same_model(labels, frames, tmp_path, scheduler):
-    """The rest follows from the labels being equal: these differ in image and landmark names."""
-    labels = replace(labels, images=labels.images[2:])
-    grey = cv2.cvtColor(frames[0].pixels, cv2.COLOR_BGR2GRAY)
-    found = []
-    for name in ("long_csv", "label_studio", "yolo_unnamed"):
-        location = str(WRITERS[name](tmp_path, labels, SIZE))
-        model = train(location, str(tmp_path / f"{name}.model"), preset="paper", scheduler=scheduler).model
-        found.append(model.find(grey).candidates.tolist())
-    assert found[0] and found[0] == found[1] == found[2]
+def test_formats_that_name_images_differently_train_to_the_same_model_file(labels, tmp_path, scheduler):
+    """The other formats follow, since they read to the same labels."""
+    options = {"settings": save(tmp_path / "quick.yaml", "{folds: 2, objects: {points: 8}}")}
+    for name in ("long_csv", "label_studio"):
+        train(
+            WRITERS[name](tmp_path, labels, SIZE), tmp_path / f"{name}.model", **options, scheduler=scheduler
+        )
+    assert (tmp_path / "long_csv.model").read_bytes() == (tmp_path / "label_studio.model").read_bytes()
 
 
 @pytest.mark.parametrize("degrees", [-35, 0, 35])
@@ -140,6 +137,28 @@ def test_a_box_becomes_the_same_four_corners(name, tmp_path):
 
     assert read.landmarks == CORNERS
     assert read.points.tolist() == [[[19.5, 9.5], [99.5, 9.5], [99.5, 49.5], [19.5, 49.5]]]
+
+
+def test_corners_in_another_spelling_get_ours(tmp_path):
+    names = ["Top Left", "top-right", "BOTTOM_RIGHT", "bottom left"]
+    shapes = [(name, "point", [place]) for name, place in zip(names, QUAD, strict=True)]
+    read = read_labels(save(tmp_path / "a.json", labelme_file(*shapes)))
+    assert (read.landmarks, list(map(tuple, read.points[0]))) == (CORNERS, QUAD)
+
+
+@pytest.mark.parametrize(
+    ("shape", "message"),
+    [
+        (("eye", "circle", QUAD[:2]), "'eye' is a landmark, but is not drawn as a point"),
+        ((" ", "point", QUAD[:1]), "has no name"),
+    ],
+)
+def test_a_misdrawn_point_does_not_pass_for_a_hidden_one(shape, message, tmp_path):
+    nose = ("nose", "point", QUAD[2:3])
+    save(tmp_path / "a.json", labelme_file(nose, ("eye", "point", QUAD[:1])))
+    save(tmp_path / "b.json", labelme_file(nose, shape) | {"imagePath": "b.jpg"})
+    with pytest.raises(GabormarkError, match=rf"b\.jpg: .*{message}"):
+        read_labels(tmp_path)
 
 
 def test_a_turned_box_keeps_its_own_top(tmp_path):

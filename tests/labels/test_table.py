@@ -36,6 +36,8 @@ SAVED = {
     "short and missing rows": CLEAN.replace(",,,,", "").replace("shots/2.jpg,eye,,,bo\n", ""),
     "joined files": CLEAN + CLEAN,
     "a landmark in another case": CLEAN.replace("nose,7", "Nose,7"),
+    "wide, with names for show": "image,Eye X,Eye Y,Nose X,Nose Y,group\n"
+    "shots/é 1.jpg,1201.5,20.25,30,40.125,ann\nshots/2.jpg,,,7,8,bo\nshots/3.jpg\n",
     "wide": "Image,Nose Y,EYE_X,eye_y,Nose X,group\n"
     "shots/é 1.jpg,40.125,1201.5,20.25,30,ann\nshots/2.jpg,8,,,7,bo\nshots/3.jpg\n",
 }

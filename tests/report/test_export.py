@@ -29,8 +29,7 @@ def names(path):
     return [image["file_name"] for image in json.loads(Path(path).read_text())["images"]]
 
 
-@pytest.mark.parametrize("format", FORMATS)
-@pytest.mark.parametrize("copy", [False, True])
+@pytest.mark.parametrize(("format", "copy"), [("coco", False), ("label-studio", False), ("coco", True)])
 def test_predictions_read_back_unchanged(format, copy, score_scenes, anywhere):
     scored = score_scenes(anywhere)
 

@@ -120,6 +120,12 @@ def test_results_with_no_rows_have_a_page_and_no_gallery(auto_model, tmp_path):
         report(tmp_path / "nothing")
 
 
+def test_a_camera_with_no_clock_does_not_break_the_chart(score_scenes, tmp_path):
+    odd = [ScoredFrame(f"{year}.jpg", time=STARTED.replace(year=year), error="damaged") for year in (1, 9999)]
+    report(score_scenes(tmp_path, more=odd).results, tmp_path / "a.html")
+    assert "Frames with no time, which are left out: 3." in (tmp_path / "a.html").read_text()
+
+
 def test_results_on_s3(score_scenes, s3):
     scored = score_scenes(s3)
     assert report(scored.results, f"{s3}/report.html").without_picture == 0

@@ -55,7 +55,7 @@ def read_grey(location: str) -> np.ndarray:
 
 
 def fingerprint(labels: LabelSet, cluster: Cluster) -> str:
-    """A hash of the labels and of their images' bytes, wherever they are kept and however a tool names them."""
+    """A hash of the labels and of their images' bytes, wherever those are kept and whatever their names."""
     digest = hashlib.sha256(json.dumps(labels.landmarks).encode())
     _, groups = np.unique([image.group for image in labels.images], return_inverse=True)
     for image, group in zip(labels.images, groups.tolist(), strict=True):

@@ -24,6 +24,7 @@ def assemble(draft: Draft, location: str, *, images: str | None, kind: str | Non
     objects = _one_spelling(_objects_by_image(draft, _choose_kind(draft, location, kind)))
     draft.faults.extend(_miscounted(objects))
     landmarks = _in_order({name for shapes in objects.values() for shape in shapes for name in shape.points})
+    draft.faults.extend(_misdrawn(draft, landmarks))
     if len(landmarks) > MAX_LANDMARKS:
         raise GabormarkError(f"{location} names {len(landmarks)} landmarks; the limit is {MAX_LANDMARKS}.")
     folders = [images] if images else [inside(draft.folder, folder) for folder in draft.folders]
@@ -100,12 +101,25 @@ def _miscounted(objects: dict[str, list[Shape]]) -> Iterator[str]:
             yield f"{image}: an object has {count} points in order, where most have {usual}. Give all of them"
 
 
+def _misdrawn(draft: Draft, landmarks: tuple[str, ...]) -> Iterator[str]:
+    """A landmark that was drawn as a circle, say, must not pass for a hidden one."""
+    with_points = {shape.kind for shapes in draft.shapes.values() for shape in shapes if shape.points}
+    for image, shapes in draft.shapes.items():
+        for shape in shapes:
+            if shape.is_outline and shape.kind in landmarks and shape.kind not in with_points:
+                yield f"{image}: '{shape.kind}' is a landmark, but is not drawn as a point. Draw it again"
+
+
 def _one_spelling(objects: dict[str, list[Shape]]) -> dict[str, list[Shape]]:
-    """`Nose` is a slip for `nose`, unless some object has both."""
+    """`Nose` is a slip for `nose`, unless some object has both. The four corners get our own spelling."""
     shapes = [shape for shapes in objects.values() for shape in shapes]
     counts = Counter(name for shape in shapes for name in shape.points)
     usual = {folded(name): name for name in sorted(counts, key=lambda name: (counts[name], name))}
-    if len(usual) == len(counts) or any(len(set(map(folded, s.points))) < len(s.points) for s in shapes):
+    if usual.keys() == set(CORNERS):
+        usual = dict(zip(CORNERS, CORNERS, strict=True))
+    if set(usual.values()) == counts.keys() or any(
+        len(set(map(folded, s.points))) < len(s.points) for s in shapes
+    ):
         return objects
 
     def respelt(shape: Shape) -> Shape:

@@ -64,6 +64,8 @@ def named(kind: str, points: Iterable[tuple[str, Point | None]]) -> Shape:
     """An object from its points by name, with None for a hidden one."""
     placed: dict[str, Point] = {}
     for name, place in points:
+        if place is not None and not name.strip():
+            return Shape(kind, placed, fault="a point has no name. Give it its landmark's")
         if place is not None and placed.setdefault(name.strip(), place) != place:
             fault = f"an object has two points named '{name}'. Group each object's points, or box them"
             return Shape(kind, placed, fault=fault)

@@ -10,7 +10,7 @@ import numpy as np
 from gabormark import storage
 from gabormark.archive.stills import decode_still
 from gabormark.labels.records import LabelledImage
-from gabormark.learn.measure import TOLERANCES, Measures, object_points, places
+from gabormark.learn.measure import Measures, object_points, places
 from gabormark.locate.findings import Findings
 from gabormark.locate.model import Model
 from gabormark.report import charts
@@ -56,7 +56,7 @@ def _worst_misses(
     for index in np.argsort(-worst, kind="stable")[:_MISSES]:
         number = measures.image[index]
         image, findings = images[number], found[number]
-        if findings is None or worst[index] <= TOLERANCES[0]:
+        if findings is None or worst[index] < 0:
             return
         labelled = image.points[index - np.searchsorted(measures.image, number)]
         answers = _nearest_answers(labelled, findings, len(image.points))
@@ -64,7 +64,7 @@ def _worst_misses(
         view.lines(labelled, answers)
         view.dots(labelled, filled=False)
         view.dots(answers)
-        off = f"is {worst[index]:.2f} units off" if np.isfinite(worst[index]) else "was not found"
+        off = f"is {worst[index]:.3f} units off" if np.isfinite(worst[index]) else "was not found"
         yield Figure(image.name, f"{model.landmarks[errors[index].argmax()]} {off}", view.pixels)
 
 

@@ -23,6 +23,7 @@ from gabormark.store.manifest import EMPTY_PART, Part
 
 _BINS, _FAILURES = 50, 25
 _PARTS_AT_ONCE = 16
+_PLAUSIBLE_SECONDS = 200 * 365 * 86_400
 _GROUPINGS = {
     "status": BY_NAME,
     "error": BY_NAME,
@@ -99,11 +100,11 @@ def survey(reader: FoundReader, parts: Sequence[Part], pictures: int) -> Survey:
 
 def _survey_part(reader: FoundReader, part: Part, pictures: int) -> Survey:
     frames = reader.frames(part)
-    chance = np.random.default_rng(zlib.crc32(part.day.encode())).random(len(frames))
+    chance = np.random.default_rng(zlib.crc32(part.name.encode())).random(len(frames))
     frames = frames.append_column("chance", pa.array(chance))
     keys = {name: frames[name] for name in ("status", "error", "camera")} | {
         "folder": folders_of(frames["source"]),
-        "time": pc.divide(frames["time"].cast(pa.int64()).cast(pa.float64(), safe=False), 1e6),
+        "time": _seconds(frames["time"]),
         "offset": frames["offset_seconds"],
     }
     counts = counts_of(frames)
@@ -117,6 +118,12 @@ def _survey_part(reader: FoundReader, part: Part, pictures: int) -> Survey:
         },
         failures=_first_failures([frames.filter(~_OK)]),
     )
+
+
+def _seconds(times: pa.ChunkedArray) -> pa.ChunkedArray:
+    """Since 1970. A time centuries away comes from a camera with no clock, and counts as unknown."""
+    seconds = pc.divide(times.cast(pa.int64()).cast(pa.float64(), safe=False), 1e6)
+    return pc.if_else(pc.less(pc.abs(seconds), _PLAUSIBLE_SECONDS), seconds, None)
 
 
 def _merge(surveys: list[Survey], pictures: int) -> Survey:

@@ -55,8 +55,9 @@ def validated(model: type[T], value: Any, location: str) -> T:
         return TypeAdapter(model).validate_python(value)
     except ValidationError as error:
         first = error.errors()[0]
+        cause = first["msg"].partition(" or instance of")[0]  # the rest would name a class of ours
         raise GabormarkError(
-            f"{location}, at {'/'.join(map(str, first['loc'])) or 'the top'}: {first['msg']}."
+            f"{location}, at {'/'.join(map(str, first['loc'])) or 'the top'}: {cause}."
         ) from None
 
 

@@ -106,7 +106,8 @@ def _our_layout(header: list[str], place: str) -> _Layout | None:
         points = [_PointColumns(None, columns["x"], columns["y"])]
     else:
         # A header written for show, as in "Image, Left Eye X", still names left_eye.
-        spell = str if "image" in header else folded
+        as_typed = "image" in header and all(match[0].endswith(("_x", "_y")) for _, match in axes)
+        spell = str if as_typed else folded
         points = _pair_up([(at, "", spell(match[1]), match[2].lower()) for at, match in axes], place)
     return _Layout(header, [columns["image"]], points, columns)
 
