@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from gabormark.cli.label_options import Images, Kind, Labels
-from gabormark.cli.options import SOME_INPUTS_UNREADABLE, Json, Model, Scheduler, Workers
+from gabormark.cli.options import Json, Model, Scheduler, Workers, print_outcome
 
 
 def evaluate(
@@ -43,6 +43,5 @@ def evaluate(
         workers=workers,
         scheduler=scheduler,
     )
-    typer.echo(json.dumps(evaluation.to_dict(), indent=2) if as_json else "\n".join(evaluation.lines()))
-    if evaluation.unreadable:
-        raise typer.Exit(SOME_INPUTS_UNREADABLE)
+    lines = [json.dumps(evaluation.to_dict(), indent=2)] if as_json else evaluation.lines()
+    print_outcome(lines, evaluation.unreadable)

@@ -34,3 +34,10 @@ Since = Annotated[
 ]
 Until = Annotated[str | None, typer.Option(metavar="TIME", help="Only sources before this date or time.")]
 Timeout = Annotated[float, typer.Option(metavar="SECONDS", help="Give up on a frame after this long.")]
+
+
+def print_outcome(lines: list[str], unreadable: object = None) -> None:
+    """End a command with its summary, and with status 3 if anything was `unreadable`."""
+    typer.echo("\n".join(lines))
+    if unreadable:
+        raise typer.Exit(SOME_INPUTS_UNREADABLE)

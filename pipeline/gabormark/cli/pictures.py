@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 import typer
 
-from gabormark.cli.options import SOME_INPUTS_UNREADABLE, Results, Scheduler, Workers
+from gabormark.cli.options import Results, Scheduler, Workers, print_outcome
 from gabormark.cli.sample import parse_size
 
 MovedArchive = Annotated[
@@ -26,7 +26,7 @@ def report(
     """
     from gabormark.jobs import report as job
 
-    typer.echo("\n".join(job.report(results, out, archive=archive).lines()))
+    print_outcome(job.report(results, out, archive=archive).lines())
 
 
 def crops(
@@ -67,9 +67,7 @@ def crops(
         workers=workers,
         scheduler=scheduler,
     )
-    typer.echo("\n".join(summary.lines()))
-    if summary.unreadable:
-        raise typer.Exit(SOME_INPUTS_UNREADABLE)
+    print_outcome(summary.lines(), summary.unreadable)
 
 
 def export(
@@ -108,6 +106,4 @@ def export(
         kind=kind,
         archive=archive,
     )
-    typer.echo("\n".join(summary.lines()))
-    if summary.unreadable:
-        raise typer.Exit(SOME_INPUTS_UNREADABLE)
+    print_outcome(summary.lines(), summary.unreadable)

@@ -122,6 +122,8 @@ def _rectifier(results: Results, size: tuple[int, int] | None, margin: float | N
             f"{results.location} was scored with --preset paper, which reports no objects to crop. "
             "Train with the default preset."
         )
+    if len(model.landmarks) == 1:
+        return Rectifier.around_point(model.lone_size, size, margin)
     shape = model.shape[[model.landmarks.index(name) for name in results.landmarks]]
     return Rectifier.of(results.landmarks, shape, size, margin)
 

@@ -15,7 +15,7 @@ from gabormark.labels.records import LabelledImage, LabelSet, folded
 from gabormark.learn.measure import Measures, candidates_needed, farthest_pair, measure
 from gabormark.locate.findings import CANDIDATE, OBJECT, Findings
 from gabormark.locate.model import Model
-from gabormark.report.text import percent, table, units
+from gabormark.report.text import percent, table, unit_sentence, units
 from gabormark.store.catalog import Location, open_labels, resolve
 from gabormark.store.model_file import read_model
 
@@ -34,7 +34,7 @@ class Evaluation:
     preset: str
     labels: str
     landmarks: tuple[str, ...]
-    unit: tuple[str, str]
+    unit: tuple[str, str] | float  # two landmarks, or pixels for a model that has only one
     measures: Measures
     unreadable: dict[str, str]
     ignored: tuple[str, ...]
@@ -44,7 +44,7 @@ class Evaluation:
         figures = self.measures.to_dict(self.landmarks)
         if self.preset == "paper":  # it ranks candidates, and never reports an object
             figures |= {name: None for name in figures if name.startswith(("objects_found", "false_alarms"))}
-        about = {"model": self.model, "preset": self.preset, "labels": self.labels, "unit": list(self.unit)}
+        about = {"model": self.model, "preset": self.preset, "labels": self.labels, "unit": self.unit}
         return {**about, **figures, "unreadable": self.unreadable, "ignored": list(self.ignored)}
 
     def lines(self) -> list[str]:
@@ -54,7 +54,7 @@ class Evaluation:
         rows = [*figures["landmarks"].items(), ("all", figures)]
         return [
             "{images} images ({empty_images} empty), {objects} objects, {points} points.".format(**figures),
-            "One unit is the distance from {} to {}.".format(*self.unit),
+            unit_sentence(self.unit),
             "",
             *table(["rank", *tolerances], [[str(rank), *map(percent, shares)] for rank, shares in ranks]),
             "",
@@ -106,7 +106,7 @@ def evaluate(
         preset=trained.settings.preset,
         labels=entry.path,
         landmarks=tuple(trained.landmarks),
-        unit=(trained.landmarks[ends[0]], trained.landmarks[ends[1]]),
+        unit=(trained.landmarks[ends[0]], trained.landmarks[ends[1]]) if isinstance(ends, tuple) else ends,
         measures=measure(truth, [findings or _NOTHING for findings in found], ends, shape=trained.shape),
         unreadable=unreadable,
         ignored=ignored,
@@ -121,7 +121,9 @@ def evaluate(
     return evaluation
 
 
-def _unit(model: Model, unit: str | Sequence[str] | None) -> tuple[int, int]:
+def _unit(model: Model, unit: str | Sequence[str] | None) -> tuple[int, int] | float:
+    if len(model.landmarks) == 1:
+        return model.lone_size
     if unit is None:
         return farthest_pair(model.shape)
     names = [name.strip() for name in (unit.split(",") if isinstance(unit, str) else unit)]

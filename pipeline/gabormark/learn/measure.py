@@ -89,7 +89,7 @@ class Measures:
 def measure(
     truth: Sequence[np.ndarray],
     found: Sequence[Findings],
-    unit: tuple[int, int],
+    unit: tuple[int, int] | float,
     *,
     shape: np.ndarray | None = None,
     ranks: int = RANKS,
@@ -98,7 +98,7 @@ def measure(
 
     In an image with n objects, rank r takes in a landmark's first n + r - 1 candidates, so ask the
     model for `candidates_needed`. `shape`, (landmarks, 2), gives the unit where one of its ends is
-    hidden; by default the labels' own median proportions do.
+    hidden; by default the labels' own median proportions do. A single landmark's `unit` is in pixels.
     """
     counts = [len(points) for points in truth]
     units = np.split(unit_lengths(np.concatenate(truth), unit, shape), np.cumsum(counts)[:-1])
@@ -123,8 +123,12 @@ def farthest_pair(shape: np.ndarray) -> tuple[int, int]:
     return first, second
 
 
-def unit_lengths(points: np.ndarray, unit: tuple[int, int], shape: np.ndarray | None = None) -> np.ndarray:
+def unit_lengths(
+    points: np.ndarray, unit: tuple[int, int] | float, shape: np.ndarray | None = None
+) -> np.ndarray:
     """Each object's unit in pixels, estimated from its other points where it cannot be measured."""
+    if not isinstance(unit, tuple):
+        return np.full(len(points), unit)
     first, second = unit
     lengths = np.linalg.norm(points[:, first] - points[:, second], axis=-1)
     unknown = ~(lengths > 0)

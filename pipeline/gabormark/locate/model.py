@@ -67,6 +67,11 @@ class Model(ABC):
         """How much each place looks like each landmark, in its best pose."""
 
     @property
+    def lone_size(self) -> float:
+        """The object's size in pixels, for a model whose single landmark cannot show it."""
+        return self.settings.object_size or 0.0
+
+    @property
     def sampling(self) -> Sampling:
         return Sampling.of(self.bank, self.settings.bank.samples_per_wavelength)
 

@@ -8,7 +8,7 @@ import jinja2
 import numpy as np
 
 from gabormark.report.pictures import encode, landmark_colours
-from gabormark.report.text import duration, percent, rate, units
+from gabormark.report.text import duration, percent, rate, unit_sentence, units
 
 
 @dataclass(frozen=True)
@@ -35,6 +35,7 @@ def render_page(template: str, landmarks: Sequence[str], **values: object) -> by
         "duration": duration,
         "rate": rate,
         "percent": percent,
+        "unit_sentence": unit_sentence,
         "units": units,
     }
     key = [

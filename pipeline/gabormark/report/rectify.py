@@ -1,6 +1,6 @@
 """Cutting an object out of a frame in its standard pose."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import cv2
 import numpy as np
@@ -20,6 +20,7 @@ class Rectifier:
     size: tuple[int, int]
     targets: np.ndarray
     in_perspective: bool
+    offsets: np.ndarray | float = 0.0  # from a single landmark to the places that stand in for it
 
     @classmethod
     def of(
@@ -39,7 +40,14 @@ class Rectifier:
         middle = (points.min(axis=0) + points.max(axis=0)) / 2
         return cls(size, (points - middle) * zoom + (np.array(size) - 1) / 2, corners is not None)
 
+    @classmethod
+    def around_point(cls, side: float, size: tuple[int, int] | None, margin: float | None) -> "Rectifier":
+        """A single landmark shows no pose, so its object is taken to be an upright square."""
+        diagonal = np.array([(-0.5, -0.5), (0.5, 0.5)]) * side
+        return replace(cls.of((), diagonal, size, margin), offsets=diagonal)
+
     def __call__(self, frame: np.ndarray, points: np.ndarray) -> np.ndarray:
+        points = points + self.offsets
         # Corners that cross or bend inward have no perspective that shows them whole.
         if self.in_perspective and _is_convex(points, self.targets):
             matrix = cv2.getPerspectiveTransform(points.astype(np.float32), self.targets.astype(np.float32))
@@ -52,8 +60,9 @@ class Rectifier:
 def _as_rectangle(landmarks: tuple[str, ...], shape: np.ndarray) -> np.ndarray | None:
     """The upright rectangle that four landmarks are the corners of, by their names or by their places."""
     places = [(float(x), float(y)) for x, y in shape]
-    corners = dict(zip(landmarks, places, strict=True))
-    if set(landmarks) != set(CORNERS):
+    if set(landmarks) == set(CORNERS):
+        corners = dict(zip(landmarks, places, strict=True))
+    else:
         corners = outline("", places).points if len(places) == 4 else {}
         if not corners or _area(list(corners.values())) < _RECTANGULAR * np.ptp(shape, axis=0).prod():
             return None

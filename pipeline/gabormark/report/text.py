@@ -12,6 +12,12 @@ def units(error: float | None) -> str:
     return "-" if error is None else f"{error:.4f}"
 
 
+def unit_sentence(unit: tuple[str, str] | float) -> str:
+    if isinstance(unit, tuple):
+        return "One unit is the distance from {} to {}.".format(*unit)
+    return f"One unit is {unit:.0f} pixels, the size that the model takes the object to have."
+
+
 def rate(value: float) -> str:
     return f"{value:,.{0 if value >= 100 else 1}f}"
 

@@ -55,15 +55,20 @@ def read_coco(document: Any, location: str) -> Draft:
             raise GabormarkError(f"{place}: its image_id or category_id is not one that the file lists.")
         category = categories[annotation.category_id]
         with reading(place):
-            _draw(sketches[names[annotation.image_id]], annotation, category, category.id in outlined)
+            sketch = sketches[names[annotation.image_id]]
+            _draw(sketch, annotation, category, category.id in outlined, len(categories) == 1)
     shapes = {name: sketch.shapes() for name, sketch in sketches.items()}
     return Draft(storage.parent(location), _image_folders(dataset, location), shapes)
 
 
-def _draw(sketch: Sketch, annotation: _Annotation, category: _Category, as_polygon: bool) -> None:
+def _draw(
+    sketch: Sketch, annotation: _Annotation, category: _Category, as_polygon: bool, is_only: bool
+) -> None:
     points = _keypoints(annotation.keypoints or [])
     if annotation.iscrowd:
         sketch.add_shape(Shape(category.name, {}))
+    elif len(points) == 1 and is_only:
+        sketch.add_shape(numbered(category.name, points, category.keypoints or [category.name]))
     elif len(points) == 1:  # some tools make each point an annotation, and each landmark a category
         sketch.add_point(category.name, points[0])
     elif any(points):

@@ -53,6 +53,10 @@ class ObjectModel(Model):
         layout = highest, len(stencil.wavelengths), stencil.orientations, second / finest
         return Bank(*layout, gamma=stencil.bandwidth, eta=stencil.bandwidth)
 
+    @property
+    def lone_size(self) -> float:
+        return 2 * self.radius
+
     def find(self, grey: np.ndarray, *, top_k: int = 5, min_confidence: float = 0.0) -> Findings:
         pyramid, least_score = Pyramid.of(grey), self.calibration.least_score
         found = self.chain(pyramid, least_score)
