@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+import threading
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -67,18 +68,21 @@ class Measured:
 
 def measure(*line: object, **options) -> Measured:
     """Run a command, which must succeed."""
-    measured, started = Measured(), time.perf_counter()
-    with subprocess.Popen(list(map(str, line)), stdout=subprocess.DEVNULL, **options) as process:
-        client = psutil.Process(process.pid)
-        while process.returncode is None:
+    measured, ended, started = Measured(), threading.Event(), time.perf_counter()
+
+    def watch_memory(client: psutil.Process) -> None:
+        while not ended.wait(0.3):
             with suppress(psutil.Error, OSError, StopIteration):
                 measured.client_memory = _peak(client)
                 for worker in client.children():
                     together = sum(map(_peak, [worker, *worker.children()]))
                     measured.worker_memory = max(measured.worker_memory, together)
-            with suppress(subprocess.TimeoutExpired):
-                process.wait(0.3)
+
+    with subprocess.Popen(list(map(str, line)), stdout=subprocess.DEVNULL, **options) as process:
+        threading.Thread(target=watch_memory, args=(psutil.Process(process.pid),), daemon=True).start()
+        process.wait()
     measured.seconds = time.perf_counter() - started
+    ended.set()
     if process.returncode:
         sys.exit(f"{' '.join(map(str, line))} ended with status {process.returncode}.")
     return measured

@@ -173,6 +173,13 @@ def test_other_peoples_files_are_never_deleted(run, archive, out, fill):
     )
 
 
+def test_a_deleted_dataset_is_not_taken_for_done(run, archive, out):
+    run(archive, out)
+    shutil.rmtree(f"{out}/candidates")
+    with pytest.raises(GabormarkError, match="Restore candidates/"):
+        run(archive, out)
+
+
 def test_results_of_a_newer_format_are_refused(run, archive, out):
     run(archive, out)
     latest = max(Path(out, "_state/journal").iterdir())

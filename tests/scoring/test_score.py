@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+from threadpoolctl import threadpool_limits
 
 import gabormark
 from gabormark import storage
@@ -24,13 +25,13 @@ def test_the_rows_are_those_of_locate(auto_model, scheduler, sample_folder, anyw
     for path in paths:
         storage.write_bytes(f"{anywhere}/in/{path.name}", path.read_bytes())
     summary = score(auto_model, f"{anywhere}/in", f"{anywhere}/out", top_k=3, scheduler=scheduler)
-    located = [gabormark.load(auto_model).locate(path, top_k=3) for path in paths]
+    with threadpool_limits(1):  # as a worker has; more threads round differently
+        located = [gabormark.load(auto_model).locate(path, top_k=3) for path in paths]
     assert (summary.frames, summary.objects) == (3, sum(len(each.objects) for each in located))
     for dataset, keys in KEYS.items():
         expected = [row for each in located for row in getattr(each, dataset).to_pylist()]
         expected.sort(key=lambda row: [row[key] for key in keys])
-        for row, wanted in zip(rows_of(f"{anywhere}/out", dataset), expected, strict=True):
-            assert row == pytest.approx(wanted, rel=1e-3, abs=1e-3)  # this process has other thread counts
+        assert rows_of(f"{anywhere}/out", dataset) == expected != []
 
 
 def test_locate_takes_a_path_bytes_or_an_array(paper_model, archive):

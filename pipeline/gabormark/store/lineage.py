@@ -2,9 +2,11 @@
 
 from collections.abc import Sequence
 
+from gabormark import storage
 from gabormark.errors import GabormarkError, UsageError
-from gabormark.store.manifest import ArchiveRecord, Lineage, Manifest, OnChange
+from gabormark.store.manifest import EMPTY_PART, ArchiveRecord, Lineage, Manifest, OnChange, part_location
 from gabormark.store.results import Results
+from gabormark.store.rows import SCHEMAS
 
 
 def admit(
@@ -20,6 +22,7 @@ def admit(
     if not manifest.parts:
         return manifest.model_copy(update=changes | {"lineage": (use,), "current": 0, "on_change": "keep"})
     _refuse_others(results, archive, landmarks)
+    _refuse_lost_datasets(results)
     recipes = [entry.recipe for entry in manifest.lineage]
     if on_change is None and use.recipe != recipes[manifest.current]:
         raise UsageError(
@@ -34,6 +37,16 @@ def admit(
             "on_change": on_change or manifest.on_change,
         }
     )
+
+
+def _refuse_lost_datasets(results: Results) -> None:
+    """The ledger would go on saying that everything is done."""
+    for dataset in SCHEMAS:
+        if not storage.exists(location := part_location(results.location, dataset, EMPTY_PART)):
+            raise GabormarkError(
+                f"{location} has been deleted, and perhaps rows with it. Restore {dataset}/, "
+                f"or delete all of {results.location} to start again."
+            )
 
 
 def _refuse_others(results: Results, archive: ArchiveRecord, landmarks: Sequence[str]) -> None:
