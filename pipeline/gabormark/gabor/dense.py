@@ -80,7 +80,7 @@ def _responses(image: np.ndarray) -> np.ndarray:
 
 @lru_cache(maxsize=64)
 def _separable_filters(height: int, width: int) -> tuple[Taps, Taps]:
-    """A round Gabor filter is a product of two 1-D ones. Both passes work on the image's four pixel phases."""
+    """A round Gabor filter is a product of two 1-D ones. Both work on the four phases of the pixels."""
     steps = np.arange(-_REACH, _REACH + 1)
     envelope = np.exp(-(steps**2) / (2 * _DEVIATION**2))
     envelope /= envelope.sum()

@@ -14,6 +14,10 @@ LEVELS = 16
 _SMALLEST_SIDE = 8
 _NARROW_RANGE = 64
 
+# Once glibc has freed a block this large, it keeps smaller ones for reuse. Otherwise it can hand each frame's
+# buffers back to the kernel, and the page faults cost a quarter of the search. The block is never touched.
+np.empty(30 << 20, np.uint8)
+
 
 @dataclass(frozen=True, eq=False)
 class Pyramid:
@@ -47,7 +51,7 @@ class Pyramid:
         return self.pixels[start : start + width * height].reshape(height, width)
 
     def around(self, points: np.ndarray, margin: float, level_margin: int, finest: int) -> "Pyramid":
-        """Keep, from level `finest` up, the points' box with a margin in frame pixels and one in the level's."""
+        """The points' box from level `finest` up, with margins in the frame's pixels and in the level's."""
         low = np.array([points.real.min(), points.imag.min()]) - margin
         high = np.array([points.real.max(), points.imag.max()]) + margin
         levels = self.windows[0, np.maximum(np.arange(LEVELS), min(finest, LEVELS - 1)), 5]
@@ -75,7 +79,7 @@ class Pyramid:
 
 
 def _as_bytes(grey: np.ndarray) -> np.ndarray:
-    """A deep image that uses little of its range, as a 12-bit or thermal camera's does, is stretched first."""
+    """A deep image that uses little of its range, as a 12-bit or thermal one does, is stretched first."""
     low, high = grey.min(), grey.max()
     return np.rint((grey - low) * (255 / (high - low)) if 0 < high - low < _NARROW_RANGE else grey)
 

@@ -110,7 +110,7 @@ class ObjectSettings(Section):
     bandwidth: float = 0.72  # gamma and eta
     finest_wavelength: float = 0.06
     stages: int = 7
-    points: int = 20  # at which jets are taken: landmarks and support points together
+    points: int = 24  # at which jets are taken: landmarks and support points together
 
     def __post_init__(self) -> None:
         self.require("orientations", 2, 12)

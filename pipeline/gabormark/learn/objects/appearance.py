@@ -1,4 +1,4 @@
-"""Each landmark's complex mixture and visibility classifier, fitted in parallel, and the background's mixture."""
+"""Each landmark's mixture and visibility classifier, fitted in parallel, and the background's mixture."""
 
 from collections.abc import Sequence
 

@@ -3,27 +3,31 @@
 import cv2
 import numpy as np
 
+RADIUS = 32.0  # of the objects that clutter is searched for, in pixels
+_SIDE = 352
 
-def clutter(radius: float, random: np.random.Generator) -> np.ndarray:
-    """Overlapping discs, boxes, bars and strokes of every size, about objects of this radius in pixels."""
-    side = round(10 * radius)
-    image = np.full((side, side), 128, np.uint8)
-    upright, contrast = random.random(), random.uniform(25, 80)
-    sizes = np.sort(radius * 0.05 / np.sqrt(random.uniform(4e-4, 1, round(random.uniform(0.2, 1) * 1500))))[
-        ::-1
-    ]
-    for size in np.concatenate([radius * random.uniform(0.5, 2.5, 40), sizes]):
-        x, y, aspect, kind, tilt = (random.random(5) * (side, side, 1, 1, 1)).tolist()
-        angle = (
-            random.normal(0, 3) + 90 * (random.random() < 0.4) if tilt < upright else random.uniform(0, 180)
-        )
-        stretch = 1 + 4 * aspect**3
-        box = (x, y), (2 * size * stretch, 2 * size / stretch), angle
-        grey = float(np.clip(random.normal(128, contrast), 0, 255))
-        thickness = -1 if random.random() < 0.8 else max(1, round(radius * random.uniform(0.02, 0.1)))
-        if kind < 0.5:
-            cv2.ellipse(image, box, grey, thickness)
+
+def clutter(random: np.random.Generator) -> np.ndarray:
+    """Overlapping discs, boxes, bars and outlines of every size, the small ones on top."""
+    small = 0.05 / np.sqrt(np.sort(random.uniform(4e-4, 1, random.integers(300, 1500))))
+    sizes = RADIUS * np.concatenate([random.uniform(0.5, 2.5, 40), small])
+    count = len(sizes)
+    stretches = 1 + 4 * random.random(count) ** 3
+    upright = random.normal(0, 3, count) + 90 * (random.random(count) < 0.4)
+    angles = np.where(random.random(count) < random.random(), upright, random.uniform(0, 180, count))
+    greys = random.normal(128, random.uniform(25, 80), count).clip(0, 255)
+    strokes = np.where(random.random(count) < 0.8, cv2.FILLED, random.integers(1, 4, count))
+    boxes = np.column_stack(
+        [random.uniform(0, _SIDE, (count, 2)), 2 * sizes * stretches, 2 * sizes / stretches]
+    )
+    image = np.full((_SIDE, _SIDE), 128, np.uint8)
+    for number, ((x, y, length, breadth), angle, grey, stroke) in enumerate(
+        zip(boxes.tolist(), angles.tolist(), greys.tolist(), strokes.tolist(), strict=True)
+    ):
+        box = (x, y), (length, breadth), angle
+        if number % 2:
+            cv2.ellipse(image, box, grey, stroke)
         else:
-            cv2.drawContours(image, [cv2.boxPoints(box).astype(np.int32)], 0, grey, thickness)
-    blurred = cv2.GaussianBlur(image, (0, 0), random.uniform(0.5, 0.5 + radius / 25))
-    return np.clip(blurred + random.normal(0, 2, image.shape), 0, 255).astype(np.uint8)
+            cv2.drawContours(image, [cv2.boxPoints(box).astype(np.int32)], 0, grey, stroke)
+    blurred = cv2.GaussianBlur(image, (0, 0), random.uniform(0.5, 1.8))
+    return (blurred + random.integers(-3, 4, image.shape, np.int16)).clip(0, 255).astype(np.uint8)

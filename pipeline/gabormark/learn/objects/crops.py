@@ -20,7 +20,7 @@ _SURVEY = Stencil((0.25, 0.5), 4, 0.72, 0.0)
 
 @dataclass(frozen=True, eq=False)
 class Cropping:
-    """`covered_share` of the objects get `covered_copies` each. `places` are the candidates for support points."""
+    """`covered_share` of the objects get `covered_copies` each. `places` might become support points."""
 
     mean: np.ndarray
     places: np.ndarray
@@ -32,8 +32,8 @@ class Cropping:
 
 @dataclass(frozen=True, eq=False)
 class Cropped:
-    """For each crop of a batch, its object among the usable ones, and which landmarks it hides. The first crops
-    are the objects as they are. `jets` is the sum of the objects' unit jets at the places.
+    """For each crop of a batch, its object among the usable ones, and which landmarks it hides. The first
+    crops are the objects as they are. `jets` is the sum of the objects' unit jets at the places.
     """
 
     objects: np.ndarray
@@ -78,7 +78,7 @@ def _crop(pyramid: Pyramid, shape: np.ndarray, pose: complex, cropping: Cropping
 
 
 def _survey(pyramid: Pyramid, frame: Frame, cropping: Cropping) -> tuple[np.ndarray, np.ndarray]:
-    """Each object's jets at the places, of unit energy where they have its usual contrast, and that contrast."""
+    """Each object's jets at the places, normalised but for the faint ones, and its contrast."""
     centres, poses = frame.centres[frame.usable, None], frame.poses[frame.usable, None]
     standard = with_support((frame.shapes[frame.usable] - centres) / poses, cropping.mean, cropping.places)
     points = (centres + poses * standard[:, len(cropping.mean) :]).astype(np.complex64)

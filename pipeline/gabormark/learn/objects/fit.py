@@ -1,77 +1,42 @@
 """Labels → crops on the shelf → cascade, screen, verifiers and mixtures → a cross-validated model."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from math import ceil
 
 import numpy as np
 from threadpoolctl import threadpool_limits
 
 from gabormark.errors import GabormarkError
-from gabormark.gabor.stencil import Stencil
 from gabormark.learn.alignment import as_points
 from gabormark.learn.folds import accuracy_of, assign_folds
 from gabormark.learn.measure import farthest_pair, measure
 from gabormark.learn.objects.appearance import fit_appearance
-from gabormark.learn.objects.batches import Batch, make_batches, spread_over_folds
-from gabormark.learn.objects.crops import Cropped, Cropping, extract_crops
-from gabormark.learn.objects.geometry import Geometry, labelled_range, mirror_pairings, searched_poses, survey
-from gabormark.learn.objects.regression import Regression, stage_stencils, starting_shapes
+from gabormark.learn.objects.batches import Batch, make_batches
+from gabormark.learn.objects.crops import Cropping, extract_crops
+from gabormark.learn.objects.geometry import Geometry, labelled_range, searched_poses, survey
+from gabormark.learn.objects.mirror import helpful_mirror
+from gabormark.learn.objects.regression import Regression, stage_stencils
 from gabormark.learn.objects.scenes import scene_batches
 from gabormark.learn.objects.screening import fit_screens, screen_window
 from gabormark.learn.objects.support import candidate_places, choose_layout
 from gabormark.learn.objects.suspects import suspect_labels
 from gabormark.learn.objects.validation import calibrate, run_trials
 from gabormark.learn.objects.verifiers import fit_verifiers, verifier_stencil
-from gabormark.learn.objects.views import Mirror, Views, make_views
+from gabormark.learn.objects.views import Objects
 from gabormark.learn.workspace import Labelled, Workspace
 from gabormark.locate.objects.chain import Chain
-from gabormark.locate.objects.layout import Layout
 from gabormark.locate.objects.model import ObjectModel
 from gabormark.locate.settings import Settings
 
 FEWEST_OBJECTS = 5
 SMALLEST_RADIUS = 5.0  # pixels
 
-_VIEWS = 3000  # for the regressions, or three of each object if that is more
+_VIEWS = 5000  # for the regressions, unless that is under 2 or over 120 of each object
 _SAMPLED = 2400  # views for each classifier and mixture
 _COVERED_CROPS = 400
-_COVERED_SHARE = 0.1
 _CONTRAST_FLOOR = 0.12  # of the objects' median contrast
 _MIRRORS_UP_TO = 50.0  # degrees of rotation, past which a mirror image might pass for the object turned
-
-
-@dataclass(frozen=True, eq=False)
-class _Objects:
-    """The crops on the shelf, and how to view them."""
-
-    batches: list[Batch]
-    cropped: dict[int, Cropped]
-    layout: Layout
-    random: np.random.Generator
-
-    @property
-    def count(self) -> int:
-        return sum(batch.objects for batch in self.batches)
-
-    def views(
-        self, total: int, mirror: Mirror | None, covered: float = _COVERED_SHARE, **options: float
-    ) -> list[Views]:
-        batches = spread_over_folds(self.batches, total // 2)
-        copies = total / sum(batch.objects for batch in batches)
-        return [
-            make_views(
-                batch,
-                self.cropped[batch.number],
-                self.layout,
-                mirror,
-                copies,
-                covered,
-                self.random,
-                **options,
-            )
-            for batch in batches
-        ]
 
 
 def fit_objects(
@@ -94,8 +59,9 @@ def _fit(
     layout, random = objects.layout, objects.random
     regression = Regression(layout, int(folds.max()) + 1, objects.count, workspace)
     stencils = stage_stencils(settings.objects, contrast_floor)
-    mirror = _helpful_mirror(objects, regression, stencils[2])
-    stages = regression.cascade(stencils, objects.views(max(_VIEWS, 3 * objects.count), mirror), random)
+    mirror = helpful_mirror(objects, regression, stencils[len(stencils) // 2])
+    views = objects.views(int(np.clip(_VIEWS, 2 * objects.count, 120 * objects.count)), mirror)
+    stages = regression.cascade(stencils, views, random)
 
     rotation, scale = labelled_range(geometry)
     rotation, scale = rotation if settings.rotation is None else settings.rotation, settings.scale or scale
@@ -110,7 +76,7 @@ def _fit(
     ]
     chains = fit_verifiers(chains, objects.views(_SAMPLED, twin), scenes, _seed(random), workspace)
     local = replace(stencils[0], wavelengths=(0.16, 0.32, 0.64))
-    sampled = objects.views(_SAMPLED, mirror, covered=0.4)
+    sampled = objects.views(_SAMPLED, mirror, covered_share=0.4)
     appearance = fit_appearance(local, layout, sampled, objects.count, _seed(random), workspace)
 
     trials, in_clutter = run_trials(chains, batches, _seed(random), workspace)
@@ -143,8 +109,9 @@ def _checked_geometry(
     counts = (~np.isnan(points[..., 0])).sum(axis=0)
     if counts.min() < FEWEST_OBJECTS or len(holding) < 2:
         raise GabormarkError(
-            f"Training needs at least {FEWEST_OBJECTS} labels of each landmark, in two images or more, and does well "
-            f"from 20. {landmarks[counts.argmin()]} has {counts.min()}, and {len(holding)} images hold an object."
+            f"Training needs at least {FEWEST_OBJECTS} labels of each landmark, in two images or more, and "
+            f"does well from 20. {landmarks[counts.argmin()]} has {counts.min()}, and "
+            f"{len(holding)} of the images hold an object."
         )
     size = settings.object_size or (
         min(workspace.read_grey(holding[0].location).shape) / 6 if len(landmarks) == 1 else 0
@@ -152,13 +119,13 @@ def _checked_geometry(
     geometry = survey(points, size / 2)
     if geometry.radius < SMALLEST_RADIUS:
         raise GabormarkError(
-            f"The landmarks lie {geometry.radius:.1f} px from their centre, and must lie {SMALLEST_RADIUS:.0f} px or "
-            "more. Are the labels in pixels? If they are, enlarge the images."
+            f"The landmarks lie {geometry.radius:.1f} px from their centre, and must lie "
+            f"{SMALLEST_RADIUS:.0f} px or more. Are the labels in pixels? If they are, enlarge the images."
         )
     if geometry.usable.sum() < FEWEST_OBJECTS:
         raise GabormarkError(
-            f"Training needs at least {FEWEST_OBJECTS} objects that show two landmarks and agree in shape, but "
-            f"{geometry.usable.sum()} do. `gabormark labels check` draws them."
+            f"Training needs at least {FEWEST_OBJECTS} objects that show two landmarks and agree in shape, "
+            f"but {geometry.usable.sum()} do. `gabormark labels check` draws them."
         )
     return geometry
 
@@ -180,7 +147,7 @@ def _folds(images: Sequence[Labelled], geometry: Geometry, settings: Settings) -
 
 def _crop(
     batches: list[Batch], geometry: Geometry, places: np.ndarray, settings: Settings, workspace: Workspace
-) -> tuple[_Objects, float]:
+) -> tuple[Objects, float]:
     """Shelve the crops, and learn the support points and the contrast floor from them."""
     random, covered = np.random.default_rng(settings.seed), _COVERED_CROPS / geometry.usable.sum()
     copies = min(ceil(covered), 20)
@@ -193,26 +160,7 @@ def _crop(
     layout = choose_layout(geometry.mean, places, stability + 1e-6, settings.objects.points)
     contrast = np.median([contrast for part in cropped for contrast in part.contrasts])
     by_number = {batch.number: part for batch, part in zip(holding, cropped, strict=True)}
-    return _Objects(batches, by_number, layout, random), max(_CONTRAST_FLOOR * float(contrast), 0.25)
-
-
-def _helpful_mirror(objects: _Objects, regression: Regression, stencil: Stencil) -> Mirror | None:
-    """Mirror images are used if one stage that learns from them does better on the held-out originals."""
-    mirrors = mirror_pairings(objects.layout.mean[: objects.layout.landmarks])
-    if not mirrors:
-        return None
-    originals = objects.views(_SAMPLED // 2, None, covered=0, stretch=0)
-    tests = [starting_shapes(part, objects.layout, objects.random, 0.4) for part in originals]
-    errors = []
-    for mirror in None, *mirrors:
-        views = objects.views(_SAMPLED, mirror, covered=0)
-        starts = [starting_shapes(part, objects.layout, objects.random, 0.4) for part in views]
-        stage = regression.stage(stencil, views, starts, [part.truth for part in views])
-        moved = regression.advance(stage, originals, tests)
-        errors.append(
-            np.concatenate([abs(own - part.truth) for own, part in zip(moved, originals, strict=True)]).mean()
-        )
-    return [None, *mirrors][int(np.argmin(errors))]
+    return Objects(batches, by_number, layout, random), max(_CONTRAST_FLOOR * float(contrast), 0.25)
 
 
 def _seed(random: np.random.Generator) -> int:

@@ -18,7 +18,8 @@ class Geometry:
     """`mean` is the landmarks' mean shape, of unit radius, and `radius` the median object's, in pixels.
 
     The rest are by object. `shapes` are the labels with hidden points filled in. `usable` objects show enough
-    to have a pose and are not `odd`: of a shape, size or angle so unlike the rest that the label must be wrong.
+    to have a pose and are not `odd`: of a shape, size or angle so unlike the rest that the label must be
+    wrong.
     """
 
     mean: np.ndarray
@@ -32,7 +33,7 @@ class Geometry:
 
 
 def survey(points: np.ndarray, lone_radius: float) -> Geometry:
-    """`points` is (objects, landmarks, 2). A lone landmark has no size of its own, and takes `lone_radius`."""
+    """`points` is (objects, landmarks, 2). A lone landmark has no size, and takes `lone_radius`."""
     shown = ~np.isnan(points[..., 0])
     posed = shown.sum(axis=1) >= min(2, points.shape[1])
     shape = mean_shape(points)
@@ -49,7 +50,7 @@ def survey(points: np.ndarray, lone_radius: float) -> Geometry:
 
 
 def labelled_range(geometry: Geometry) -> tuple[float, tuple[float, float]]:
-    """The rotation and the scales to search: the labels' own, with a margin that is wider when they are few."""
+    """The rotation and scales to search: the labels' own, with a margin that is wider when they are few."""
     poses = geometry.poses[geometry.usable]
     scales, doubt = abs(poses) / geometry.radius, 1 + 4 / len(poses)
     rotation = float(np.degrees(abs(np.angle(poses)).max())) * doubt + _ANGLE_MARGIN
@@ -65,22 +66,6 @@ def searched_poses(radius: float, rotation: float, scale: tuple[float, float]) -
     turns = max(0, ceil((rotation - _ONE_ANGLE_COVERS) / _ANGLE_STEP))
     angles = np.arange(-turns, turns + 1) * min(_ANGLE_STEP, 2 * rotation / (2 * turns + 1))
     return (radius * sizes[:, None] * np.exp(1j * np.radians(angles[angles > -180]))).ravel()
-
-
-def mirror_pairings(mean: np.ndarray) -> list[tuple[complex, np.ndarray]]:
-    """The ways in which the shape is its own mirror image: mean ≈ turn · conj(mean[pairs]). Upright ones first."""
-    from scipy.optimize import linear_sum_assignment
-
-    found: dict[bytes, tuple[complex, np.ndarray]] = {}
-    for degrees in sorted(range(-180, 180, 6), key=abs):
-        turn = -np.exp(1j * np.radians(degrees))
-        pairs = linear_sum_assignment(abs(mean[:, None] - turn * mean.conj()) ** 2)[1]
-        overlap = (mean * mean[pairs]).sum()
-        turn = overlap / abs(overlap) if abs(overlap) > 1e-6 else turn
-        involution = (pairs[pairs] == np.arange(len(pairs))).all()
-        if involution and abs(mean - turn * mean[pairs].conj()).mean() < 0.12:
-            found.setdefault(pairs.tobytes(), (complex(turn), pairs))
-    return list(found.values())[:2]
 
 
 def _isolated(values: np.ndarray, gap: float) -> np.ndarray:

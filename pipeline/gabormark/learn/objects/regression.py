@@ -1,11 +1,12 @@
 """The cascade's ridge regressions, from sums over batches.
 
-Each stage is fitted once for all the data and once without each fold. A view moves on to the next stage by the
-model that never saw it, so every stage learns from the errors that its predecessor really makes.
+Each stage is fitted once for all the data and once without each fold. A view moves on to the next stage by
+the model that never saw it, so every stage learns from the errors that its predecessor really makes.
 """
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import reduce
 
 import numpy as np
 
@@ -22,9 +23,8 @@ _START_POSE = 0.11 + 0.12j  # in log size, and in radians
 _NOISE = (
     0.6  # of the errors that a stage starts from, added again to keep it from learning only the usual ones
 )
-_RIDGE = 0.1
-_CLIP = 1.0
-_CLIP_FROM = 3
+_RIDGE = 0.07
+_CLIPS = (np.inf, 3.0, 3.0, 0.55)  # in median errors: for the first stages, and then for the rest
 _COARSEST_WAVELENGTH = 0.5
 
 
@@ -53,7 +53,7 @@ def starting_shapes(
 
 @dataclass(frozen=True, eq=False)
 class Regression:
-    """`objects` is how many were labelled: the fewer, the more the views repeat them, and the firmer the ridge."""
+    """The fewer `objects` were labelled, the more the views repeat them, and the firmer the ridge."""
 
     layout: Layout
     folds: int
@@ -69,12 +69,12 @@ class Regression:
         shapes = np.concatenate([starting_shapes(part, self.layout, random) for part in views])
         stages = []
         for index, stencil in enumerate(stencils):
-            targets = shapes + _clipped(truth - shapes, _CLIP if index >= _CLIP_FROM else 3)
+            targets = shapes + _clipped(truth - shapes, _CLIPS[min(index, len(_CLIPS) - 1)])
             if index:
                 errors = _clipped(truth - shapes, 3)[random.permutation(len(truth))]
-                shapes = shapes + errors * random.choice(np.array([-_NOISE, _NOISE], np.float32), (len(truth), 1))
-            else:
-                targets = truth
+                shapes = shapes + errors * random.choice(
+                    np.array([-_NOISE, _NOISE], np.float32), (len(truth), 1)
+                )
             starts = np.split(shapes, bounds)
             stages.append(self.stage(stencil, views, starts, np.split(targets, bounds)))
             if index + 1 < len(stencils):
@@ -94,8 +94,8 @@ class Regression:
         for part, products in zip(
             views, self.workspace.map(_products, jobs, *arguments, description="Refining"), strict=True
         ):
-            sums[part.fold] = sums.get(part.fold, 0.0) + products.astype(float)
-        total = sum(sums.values(), np.zeros(()))
+            sums[part.fold] = sums[part.fold] + products if part.fold in sums else products
+        total = reduce(np.add, sums.values())
         # A fold that holds every object cannot be left out.
         parts = [
             total - sums[fold] if fold in sums and len(sums) > 1 else total for fold in range(self.folds)
@@ -103,11 +103,13 @@ class Regression:
         return [Stage(stencil, self._solve(products)) for products in [*parts, total]]
 
     def advance(
-        self, stage: Sequence[Stage], views: Sequence[Views], shapes: Sequence[np.ndarray]
+        self, stage: Sequence[Stage], views: Sequence[Views], shapes: Sequence[np.ndarray], times: int = 1
     ) -> list[np.ndarray]:
         jobs = [(part, own, stage[part.fold]) for part, own in zip(views, shapes, strict=True)]
         return list(
-            self.workspace.map(_advance, jobs, self.layout, self.workspace.shelf, description="Refining")
+            self.workspace.map(
+                _advance, jobs, times, self.layout, self.workspace.shelf, description="Refining"
+            )
         )
 
     def _solve(self, products: np.ndarray) -> np.ndarray:
@@ -121,7 +123,7 @@ class Regression:
 
 
 def _clipped(errors: np.ndarray, medians: float) -> np.ndarray:
-    """No error may be longer than some medians of its point's. A wrong label then pulls no harder than a right one."""
+    """Limit each error to some medians of its point's, so that a wrong label pulls no harder than others."""
     lengths = abs(errors) + 1e-9
     return errors * np.minimum(1, medians * np.median(lengths, axis=0) / lengths)
 
@@ -136,8 +138,9 @@ def _products(
     return np.concatenate([features.T @ features, features.T @ corrections], axis=1)
 
 
-def _advance(job: tuple[Views, np.ndarray, Stage], layout: Layout, shelf: Shelf) -> np.ndarray:
+def _advance(job: tuple[Views, np.ndarray, Stage], times: int, layout: Layout, shelf: Shelf) -> np.ndarray:
     views, shapes, stage = job
-    return stage.moved(
-        shapes, *describe(stage.stencil, layout, views.into(read_crops(shelf, views.batch)), shapes)
-    )
+    view = views.into(read_crops(shelf, views.batch))
+    for _ in range(times):
+        shapes = stage.moved(shapes, *describe(stage.stencil, layout, view, shapes))
+    return shapes

@@ -7,8 +7,8 @@ from math import ceil
 import numpy as np
 
 from gabormark.gabor.pyramid import Pyramid
+from gabormark.learn.objects import clutter
 from gabormark.learn.objects.batches import Batch, Frame
-from gabormark.learn.objects.clutter import clutter
 from gabormark.learn.objects.geometry import SIZE_STEP
 from gabormark.learn.workspace import ReadGrey
 from gabormark.locate.objects.screen import Window
@@ -16,12 +16,11 @@ from gabormark.locate.objects.screen import Window
 _MOST_FRAMES = 160
 _FEWEST_SCENES = 160  # with few frames, each is searched in more ways
 _CLUTTER_FRAMES = 30
-_CLUTTER_RADIUS = 32.0
 
 
 @dataclass(frozen=True, eq=False)
 class Scene:
-    """A pyramid and how to search it. `frame` is None for clutter. In a `turned` scene no object is upright."""
+    """A pyramid and how to search it. Clutter has no `frame`. In a `turned` scene no object is upright."""
 
     pyramid: Pyramid
     window: Window
@@ -75,12 +74,12 @@ class SceneBatch:
 
 
 def clutter_scene(window: Window, random: np.random.Generator) -> Scene:
-    poses = _CLUTTER_RADIUS * SIZE_STEP ** np.arange(-1, 3) + 0j
-    return Scene(Pyramid.of(clutter(_CLUTTER_RADIUS, random)), replace(window, poses=poses), None)
+    poses = clutter.RADIUS * SIZE_STEP ** np.arange(-1, 3) + 0j
+    return Scene(Pyramid.of(clutter.clutter(random)), replace(window, poses=poses), None)
 
 
 def scene_batches(batches: Sequence[Batch], random: np.random.Generator) -> list[SceneBatch]:
-    """A seeded sample of the frames, in one or two batches a fold. Frames labelled as empty get their share."""
+    """A seeded sample of the frames, in one or two batches a fold."""
     folds = batches[-1].fold + 1
     parts = 2 * folds if folds < 8 else folds
     chosen = []

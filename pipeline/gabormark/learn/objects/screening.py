@@ -86,7 +86,7 @@ def _positives(
             for step, corner in zip(steps, corners, strict=True):
                 tiles.append(np.empty((height, width), np.uint8))
                 if mirror and random.random() < 0.5:
-                    step *= -mirror[0]
+                    step *= -mirror.turn
                     pyramid.draw(centre + step * corner.conjugate(), step, tiles[-1], mirrored=True)
                 else:
                     pyramid.draw(centre - step * corner, step, tiles[-1])

@@ -6,7 +6,7 @@ import numpy as np
 from gabormark.learn.alignment import as_complex, as_points
 from gabormark.locate.objects.layout import Layout
 
-_MARGIN = 0.05  # beyond the landmarks' hull
+_MARGIN = 0.12  # beyond the landmarks' hull
 _LEAST_BREADTH = 0.3  # either way from the long axis, for landmarks that lie in a line
 _SPACING = 0.09
 

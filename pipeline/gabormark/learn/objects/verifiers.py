@@ -16,7 +16,6 @@ from gabormark.learn.workspace import ReadGrey, Shelf, Workspace
 from gabormark.locate.objects.cascade import View, describe, frame_view
 from gabormark.locate.objects.chain import Chain
 
-_SHARES = {1: 0.3, 3: 0.15}  # the stages that prune, and the share of the screen's peaks that each passes on
 _NEGATIVES = 6000
 _RIGHT = 0.2  # radii from the label, on average
 _WRONG = 0.3
@@ -54,14 +53,15 @@ def fit_verifiers(
             description="Verifying",
         ),
     ]
-    verifiers = range(len(_SHARES) + 1)
+    shares = _shares(chains[0])
+    verifiers = range(len(shares) + 1)
     *early, (final, _) = workspace.map(
         _fit, verifiers, shelved, len(chains) - 1, shelf, description="Verifying"
     )
     fitted = []
     for fold, chain in enumerate(chains):
         stages = list(chain.stages)
-        for (index, share), (weights, threshold) in zip(_SHARES.items(), early, strict=True):
+        for (index, share), (weights, threshold) in zip(shares.items(), early, strict=True):
             stages[index] = replace(stages[index], verifier=weights[fold], threshold=threshold, share=share)
         fitted.append(replace(chain, stages=tuple(stages), verifier=final[fold]))
     return fitted
@@ -71,13 +71,18 @@ def verifier_stencil(stage: Stencil) -> Stencil:
     return replace(stage, wavelengths=(0.22, 0.44, 0.88))
 
 
+def _shares(chain: Chain) -> dict[int, float]:
+    """The stages that prune, and the share of the screen's peaks that each passes on."""
+    return {1: 0.3, len(chain.stages) // 2: 0.15, len(chain.stages) - 2: 0.12}
+
+
 def _trace(chain: Chain, view: View, shapes: np.ndarray) -> tuple[list[np.ndarray], np.ndarray]:
     """What each verifier would see as the shapes go through every stage, and where they end."""
     seen = []
     for index, stage in enumerate(chain.stages):
         features, poses = describe(stage.stencil, chain.layout, view, shapes)
         shapes = stage.moved(shapes, features, poses)
-        if index in _SHARES:
+        if index in _shares(chain):
             seen.append(features)
     return [*seen, describe(chain.stencil, chain.layout, view, shapes)[0]], shapes
 
@@ -99,10 +104,10 @@ def _negatives(
 ) -> _Shelved:
     batch, chain = job
     random, each = np.random.default_rng([seed, batch.number]), ceil(count / batch.count)
-    found = [[np.empty((0, len(stage.moves)), np.float32) for stage in chain.stages[1 : len(_SHARES) + 2]]]
+    found = [[np.empty((0, len(chain.stages[-1].moves)), np.float32)] * (len(_shares(chain)) + 1)]
     doubtful: list[bool] = []
     for scene in batch.scenes(chain.screen.window, read_grey, random):
-        centres, poses, _ = replace(chain.screen, window=scene.window)(scene.pyramid)
+        centres, poses = replace(chain.screen, window=scene.window)(scene.pyramid)
         mistakes = np.flatnonzero(scene.mistakes(centres, poses, _WRONG))[: each + 4]
         if len(mistakes):
             starts = chain.layout.placed(centres[mistakes], poses[mistakes])

@@ -1,4 +1,4 @@
-"""Augmented views of the crops. Nothing is redrawn: each view is a map from its own plane into the frame."""
+"""Augmented views of the crops. Nothing is redrawn: a view is a map from its own plane into the frame."""
 
 from dataclasses import dataclass, replace
 from math import ceil
@@ -7,15 +7,26 @@ import numpy as np
 
 from gabormark.gabor.pyramid import Pyramid
 from gabormark.gabor.stencil import Sites
-from gabormark.learn.objects.batches import Batch
+from gabormark.learn.objects.batches import Batch, spread_over_folds
 from gabormark.learn.objects.crops import Cropped
 from gabormark.learn.objects.support import with_support
 from gabormark.locate.objects.cascade import View
 from gabormark.locate.objects.layout import Layout
 
-Mirror = tuple[complex, np.ndarray]
+_STRETCH = 0.03
+_COVERED_SHARE = 0.1
 
-_STRETCH = 0.04
+
+@dataclass(frozen=True, eq=False)
+class Mirror:
+    """A shape's mirror image is turn · conj(shape[pairs]) + lean.
+
+    Labels often sit a pixel to one side. Mirrored, they would sit to the other, and `lean` takes them back.
+    """
+
+    turn: complex
+    pairs: np.ndarray
+    lean: np.ndarray
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,6 +43,10 @@ class Views:
     truth: np.ndarray
     hidden: np.ndarray
 
+    @property
+    def mirrored(self) -> np.ndarray:
+        return abs(self.maps[:, 2]) > abs(self.maps[:, 1])
+
     def into(self, pyramid: Pyramid) -> View:
         origin, straight, mirrored = self.maps.T[..., None]
 
@@ -42,53 +57,56 @@ class Views:
 
         return view
 
-    def __getitem__(self, rows: np.ndarray | slice) -> "Views":
+    def __getitem__(self, rows: np.ndarray) -> "Views":
         return replace(
-            self,
-            crops=self.crops[rows],
-            maps=self.maps[rows],
-            truth=self.truth[rows],
-            hidden=self.hidden[rows],
+            self, **{name: getattr(self, name)[rows] for name in ("crops", "maps", "truth", "hidden")}
         )
 
 
-def make_views(
-    batch: Batch,
-    cropped: Cropped,
-    layout: Layout,
-    mirror: Mirror | None,
-    copies: float,
-    covered_share: float,
-    random: np.random.Generator,
-    stretch: float = _STRETCH,
-) -> Views:
-    """About `copies` views of each object, of which half are mirrored if there is a `mirror`."""
-    plain, covered = batch.objects, len(cropped.objects) - batch.objects
-    total = ceil(copies * plain)
-    from_covered = round(total * covered_share) if covered else 0
-    crops = np.concatenate(
-        [np.arange(total - from_covered) % plain, plain + np.arange(from_covered) % max(covered, 1)]
-    )
-    objects, hidden = cropped.objects[crops], cropped.hidden[crops]
-    centres, poses = batch.usable("centres")[objects], batch.usable("poses")[objects]
-    standard = (batch.usable("shapes")[objects] - centres[:, None]) / poses[:, None]
-    skews = complex_noise(random, len(crops), stretch)
-    straight, mirrored = poses.copy(), poses * skews
-    if mirror:
-        turn, pairs = mirror
-        flipped = random.permutation(len(crops)) % 2 == 1
-        standard[flipped], hidden[flipped] = (
-            turn * standard[flipped][:, pairs].conj(),
-            hidden[flipped][:, pairs],
+@dataclass(frozen=True, eq=False)
+class Objects:
+    """The labelled objects, whose crops are on the shelf. `cropped` is by batch number."""
+
+    batches: list[Batch]
+    cropped: dict[int, Cropped]
+    layout: Layout
+    random: np.random.Generator
+
+    @property
+    def count(self) -> int:
+        return sum(batch.objects for batch in self.batches)
+
+    def views(self, total: int, mirror: Mirror | None, covered_share: float = _COVERED_SHARE) -> list[Views]:
+        """About this many, by batch, and half of them mirrored if there is a `mirror`."""
+        batches = spread_over_folds(self.batches, total // 2)
+        copies = total / sum(batch.objects for batch in batches)
+        return [
+            self._of_batch(batch, self._choose(batch, copies, covered_share), mirror) for batch in batches
+        ]
+
+    def _choose(self, batch: Batch, copies: float, covered_share: float) -> np.ndarray:
+        plain, total = batch.objects, max(2, ceil(copies * batch.objects))
+        covered = np.arange(plain, len(self.cropped[batch.number].objects))
+        covered = np.resize(covered, round(total * covered_share) if len(covered) else 0)
+        return np.concatenate([np.arange(total - len(covered)) % plain, covered])
+
+    def _of_batch(self, batch: Batch, crops: np.ndarray, mirror: Mirror | None) -> Views:
+        cropped = self.cropped[batch.number]
+        objects, hidden = cropped.objects[crops], cropped.hidden[crops]
+        centres, poses = batch.usable("centres")[objects], batch.usable("poses")[objects]
+        standard = (batch.usable("shapes")[objects] - centres[:, None]) / poses[:, None]
+        skews = complex_noise(self.random, len(crops), _STRETCH)
+        maps = np.stack([centres, poses, poses * skews], axis=1)
+        if mirror:
+            flipped = self.random.permutation(len(crops)) % 2 == 1
+            standard[flipped] = mirror.turn * standard[flipped][:, mirror.pairs].conj() + mirror.lean
+            hidden[flipped] = hidden[flipped][:, mirror.pairs]
+            maps[flipped, 1:] = mirror.turn * np.stack([poses * skews.conj(), poses], axis=1)[flipped]
+        shapes = with_support(standard, *np.split(self.layout.mean, [self.layout.landmarks]))
+        truth = (shapes - skews[:, None] * shapes.conj()) / (1 - abs(skews[:, None]) ** 2)
+        return Views(
+            batch.number, batch.fold, crops, maps.astype(np.complex64), truth.astype(np.complex64), hidden
         )
-        straight[flipped], mirrored[flipped] = (poses * turn * skews.conj())[flipped], (poses * turn)[flipped]
-    landmarks = layout.landmarks
-    shapes = with_support(standard, layout.mean[:landmarks], layout.mean[landmarks:])
-    truth = (shapes - skews[:, None] * shapes.conj()) / (1 - abs(skews[:, None]) ** 2)
-    maps = np.stack([centres, straight, mirrored], axis=1)
-    return Views(
-        batch.number, batch.fold, crops, maps.astype(np.complex64), truth.astype(np.complex64), hidden
-    )
 
 
 def complex_noise(random: np.random.Generator, count: int, deviation: float | complex) -> np.ndarray:

@@ -26,8 +26,8 @@ class Looks:
 
 @dataclass(frozen=True, eq=False)
 class Appearance:
-    """A complex mixture for each landmark and one for the background. `visibility`, (landmarks, features + 1),
-    is a linear classifier of each landmark's own features.
+    """A complex mixture for each landmark and one for the background. `visibility`, (landmarks, features +
+    1), is a linear classifier of each landmark's own features.
     """
 
     stencil: Stencil

@@ -1,4 +1,4 @@
-"""Stages of linear regression from the jets at a shape's points to a better shape, each finer than the last."""
+"""Stages of linear regression from the jets at a shape's points to a better shape, coarse to fine."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -9,7 +9,7 @@ from gabormark.gabor.pyramid import Pyramid
 from gabormark.gabor.stencil import Sites, Stencil
 from gabormark.locate.objects.layout import Layout
 
-_SHAPE_GAIN = 80.0  # brings a shape's deviations to the size of its jets, for the ridge's sake
+_SHAPE_GAIN = 50.0  # brings a shape's deviations to the size of its jets, for the ridge's sake
 _QUARTER_TURN = np.array([1, 1j], np.complex64)
 
 # From points, (N, P), and poses, (N,), to where they are in the pixels.
@@ -40,8 +40,8 @@ def describe(
 class Stage:
     """`moves`, (features, 2 · points), gives each point's correction in the object's own axes.
 
-    A stage with a `verifier`, (features,), also scores the shapes. It passes on the best `share` of the screen's
-    peaks, and all that score above `threshold`.
+    A stage with a `verifier`, (features,), also scores the shapes. It passes on the best `share` of the
+    screen's peaks, and all that score above `threshold`.
     """
 
     stencil: Stencil

@@ -11,13 +11,15 @@ from gabormark.locate.objects.cascade import Stage, View, describe, frame_view
 from gabormark.locate.objects.layout import Layout
 from gabormark.locate.objects.screen import Screen
 
-_BLOCK = 128  # shapes described at once, which keeps their features in the cache
-_AGREEMENT = 0.12  # shapes this close to the best are the same answer, and are averaged
+_BLOCK = 64  # shapes described at once, which keeps their features in the cache
+_MOST_VOTERS = 16
+_AGREEMENT = 0.15  # radii, at every point
+_TEMPERATURE = 2.5  # a shape that scores this much lower has 1/e of the vote
 
 
 @dataclass(frozen=True, eq=False)
 class Constellations:
-    """Distinct shapes with their verifiers' scores, best first, and the `others` that the search gave up on."""
+    """Distinct shapes with their scores, best first, and the `others` that the search gave up on."""
 
     shapes: np.ndarray
     scores: np.ndarray
@@ -26,7 +28,9 @@ class Constellations:
 
 @dataclass(frozen=True, eq=False)
 class Chain:
-    """`verifier` weighs the features that `stencil` gives at a finished shape."""
+    """A finished shape's score is the last stage verifier's, which sees detail, plus that of `verifier`,
+    which sees the whole object through `stencil`.
+    """
 
     layout: Layout
     screen: Screen
@@ -35,23 +39,20 @@ class Chain:
     verifier: np.ndarray
 
     def __call__(self, pyramid: Pyramid, least_score: float, fewest: int = 1) -> Constellations:
-        """Every constellation that scores at least `least_score`, and no fewer than `fewest` if there are any."""
-        view = frame_view(pyramid)
-        centres, poses, _ = self.screen(pyramid)
-        shapes = self.layout.placed(centres, poses)
-        scores, others = np.zeros(len(shapes), np.float32), [shapes[:0]]
-        if not len(shapes):
+        """Every constellation that scores at least `least_score`, and the `fewest` best in any case."""
+        view, shapes = frame_view(pyramid), self.layout.placed(*self.screen(pyramid))
+        peaks, scores, others = len(shapes), np.zeros(len(shapes), np.float32), []
+        if not peaks:
             return Constellations(shapes, scores, shapes)
         for stage in self.stages:
             shapes, verdicts = self._apply(stage, view, shapes)
             if stage.verifier is not None:
                 order = np.argsort(-verdicts, kind="stable")
-                count = max(ceil(stage.share * len(centres)), np.count_nonzero(verdicts > stage.threshold))
+                count = max(ceil(stage.share * peaks), np.count_nonzero(verdicts > stage.threshold))
                 others.append(shapes[order[count:]])
                 shapes, scores = shapes[order[:count]], verdicts[order[:count]]
-        scores = scores + np.concatenate(
-            [describe(self.stencil, self.layout, view, block)[0] @ self.verifier for block in _blocks(shapes)]
-        )
+        for block in _blocks(shapes):
+            scores[block] += describe(self.stencil, self.layout, view, shapes[block])[0] @ self.verifier
         order = np.argsort(-scores, kind="stable")
         shapes, scores = shapes[order], scores[order]
         distinct, kept = self._distinct(shapes, scores, least_score, fewest)
@@ -59,8 +60,7 @@ class Chain:
 
     def _apply(self, stage: Stage, view: View, shapes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         moved, verdicts = np.empty_like(shapes), np.zeros(len(shapes), np.float32)
-        for start in range(0, len(shapes), _BLOCK):
-            block = slice(start, start + _BLOCK)
+        for block in _blocks(shapes):
             features, poses = describe(stage.stencil, self.layout, view, shapes[block])
             moved[block] = stage.moved(shapes[block], features, poses)
             if stage.verifier is not None:
@@ -70,7 +70,7 @@ class Chain:
     def _distinct(
         self, shapes: np.ndarray, scores: np.ndarray, least_score: float, fewest: int
     ) -> tuple[np.ndarray, list[int]]:
-        """The best shape of each place. Two are in one place if the centre of either lies on the other."""
+        """One shape for each place. Two are in one place if the centre of either lies on the other."""
         centres, poses = self.layout.fit(shapes)
         left = np.arange(len(shapes))
         distinct: list[np.ndarray] = []
@@ -79,13 +79,20 @@ class Chain:
             best, offsets = left[0], centres[left] - centres[left[0]]
             same = self.layout.covers(offsets / poses[best]) | self.layout.covers(-offsets / poses[left])
             same[0] = True
-            rivals = shapes[left[same]]
-            agree = abs(rivals - shapes[best]).mean(axis=1) <= _AGREEMENT * abs(poses[best])
-            distinct.append(rivals[agree].mean(axis=0))
+            voters = left[same][:_MOST_VOTERS]
+            distinct.append(_consensus(shapes[voters], scores[voters], abs(poses[best])))
             kept.append(best)
             left = left[~same]
         return np.array(distinct, np.complex64).reshape(-1, shapes.shape[1]), kept
 
 
-def _blocks(shapes: np.ndarray) -> list[np.ndarray]:
-    return [shapes[start : start + _BLOCK] for start in range(0, len(shapes), _BLOCK)]
+def _consensus(shapes: np.ndarray, scores: np.ndarray, radius: float) -> np.ndarray:
+    """An object is found from several peaks. Average the group of them that agrees and scores best."""
+    votes = np.exp((scores - scores[0]) / _TEMPERATURE)
+    agree = abs(shapes[:, None] - shapes).max(axis=2) <= _AGREEMENT * radius
+    votes *= agree[(agree @ votes).argmax()]
+    return (votes / votes.sum()) @ shapes
+
+
+def _blocks(shapes: np.ndarray) -> list[slice]:
+    return [slice(start, start + _BLOCK) for start in range(0, len(shapes), _BLOCK)]

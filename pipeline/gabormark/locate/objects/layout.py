@@ -10,7 +10,8 @@ import numpy as np
 class Layout:
     """`mean` holds the landmarks, centred and of unit root-mean-square radius, and then the support points.
 
-    Lengths throughout the `auto` preset are in that radius. Jets are taken at the `probes`, which index `mean`.
+    Lengths throughout the `auto` preset are in that radius. Jets are taken at the `probes`, which index
+    `mean`.
     """
 
     mean: np.ndarray
@@ -27,7 +28,7 @@ class Layout:
         return centres, poses
 
     def deviations(self, shapes: np.ndarray, poses: np.ndarray) -> np.ndarray:
-        """How far each probe is from its place in the mean shape, in the object's own axes: (N, 2 · probes)."""
+        """How far each probe is from its place in the mean shape, in the object's axes: (N, 2 · probes)."""
         return ((shapes @ self._residuals) / poses[:, None]).view(np.float32)
 
     def covers(self, offsets: np.ndarray) -> np.ndarray:

@@ -20,8 +20,8 @@ _MAP_PLACES = 60_000
 
 @dataclass(frozen=True)
 class Calibration:
-    """A constellation's probability is the logistic of slope · score + intercept. From `threshold` up, it is an
-    object.
+    """A constellation's probability is the logistic of slope · score + intercept. From `threshold` up, it
+    is an object.
     """
 
     slope: float
@@ -88,7 +88,7 @@ class ObjectModel(Model):
         return EvidenceMaps(densities[:-1] - densities[-1], np.stack(confidence), x, y)
 
     def _shapes_on_offer(self, found: Constellations, top_k: int) -> np.ndarray:
-        """The constellations, and then enough other shapes, from distinct places, to fill the K candidates."""
+        """The constellations, and then enough other shapes, from distinct places, to fill K candidates."""
         wanted = top_k + _SPARE_SHAPES - len(found.shapes)
         if wanted <= 0:
             return found.shapes

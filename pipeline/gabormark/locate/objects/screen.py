@@ -22,8 +22,8 @@ _NEIGHBOURS = np.ones((3, 3), np.uint8)
 class Window:
     """What the screen looks at. The object is drawn with `radius` pixels to its own, in each of `poses`.
 
-    `cells`, (K, 2), are the x and y of the template's cells around its centre, and `insets` how near the centre
-    may come to the frame's left, top, right and bottom, in cells.
+    `cells`, (K, 2), are the x and y of the template's cells around its centre, and `insets` how near the
+    centre may come to the frame's left, top, right and bottom, in cells.
     """
 
     radius: float
@@ -58,8 +58,8 @@ class Screen:
     template: np.ndarray
     threshold: float
 
-    def __call__(self, pyramid: Pyramid) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """The centres, poses and scores of the best peaks, best first."""
+    def __call__(self, pyramid: Pyramid) -> tuple[np.ndarray, np.ndarray]:
+        """The centres and poses of the best peaks, best first."""
         found, places = [(np.empty(0, complex), np.empty(0, complex), np.empty(0, np.float32))], 0
         for sheet, channels in self.window.scan(pyramid):
             cells, scores = self.peaks(sheet, channels)
@@ -69,7 +69,7 @@ class Screen:
         usual = max(FEWEST_PEAKS, places // _PLACES_A_PEAK)
         count = min(max(usual, np.count_nonzero(scores > self.threshold)), _MOST_PEAKS * usual)
         best = np.argsort(-scores, kind="stable")[:count]
-        return centres[best], steps[best] * self.window.radius, scores[best]
+        return centres[best], steps[best] * self.window.radius
 
     def peaks(self, sheet: Sheet, channels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The flat index and the score of each local maximum."""

@@ -20,7 +20,8 @@ class Search:
     """What decides the sheets, apart from the frame's size.
 
     `steps` are the frame's pixels for one of a sheet's, as complex numbers, one for each size and angle.
-    An object's centre stays `insets` cells inside the frame, and the template reaches `margins` cells around it.
+    An object's centre stays `insets` cells inside the frame, and the template reaches `margins` cells
+    around it.
     """
 
     steps: tuple[complex, ...]

@@ -1,0 +1,74 @@
+"""The real data sets, and training and measuring on them in this process."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from benchmarks.common import data_folder
+from gabormark.jobs.training import read_grey
+from gabormark.labels.read import read_labels
+from gabormark.labels.records import LabelledImage, LabelSet
+from gabormark.learn.folds import assign_folds
+from gabormark.learn.measure import Measures, measure
+from gabormark.learn.presets import fit_model
+from gabormark.learn.workspace import LocalWorkspace
+from gabormark.locate.findings import Findings
+from gabormark.locate.model import Model
+from gabormark.locate.settings import Settings
+
+EYES = "left_eye_center", "right_eye_center"
+DIAGONAL = "top_left", "bottom_right"
+HOLD_OUT_HELP = "measure on a third of `train` in place of `test`: use this while choosing settings"
+
+
+@dataclass(frozen=True)
+class RealSet:
+    """With `hold_out`, a third of the training groups stand in for `test`."""
+
+    folder: str
+    unit: tuple[str, str]
+    first: int | None = None
+    hold_out: bool = False
+
+    def __str__(self) -> str:
+        return self.folder + (f", first {self.first} images" if self.first else "")
+
+    @cached_property
+    def labels(self) -> LabelSet:
+        return read_labels(data_folder(self.folder) / "train.csv")
+
+    @cached_property
+    def train(self) -> Sequence[LabelledImage]:
+        return self._part(held_out=False)[: self.first]
+
+    @cached_property
+    def test(self) -> Sequence[LabelledImage]:
+        if self.hold_out:
+            return self._part(held_out=True)
+        return read_labels(data_folder(self.folder) / "test.csv").images
+
+    def fit(self, **settings: object) -> Model:
+        return fit_model(self.train, self.labels.landmarks, Settings(**settings), LocalWorkspace(read_grey))[
+            0
+        ]
+
+    def measure(self, found: Iterable[Findings], truth: Sequence[np.ndarray] | None = None) -> Measures:
+        first, second = map(self.labels.landmarks.index, self.unit)
+        return measure(truth or [image.points for image in self.test], list(found), (first, second), ranks=1)
+
+    def _part(self, held_out: bool) -> list[LabelledImage]:
+        folds = assign_folds([image.group for image in self.labels.images], 3)
+        chosen = (self.hold_out & (folds == 0)) == held_out
+        return [image for image, wanted in zip(self.labels.images, chosen, strict=True) if wanted]
+
+
+def real_sets(hold_out: bool) -> dict[str, RealSet]:
+    return {
+        "plates": RealSet("plates", DIAGONAL, None, hold_out),
+        "plates_20": RealSet("plates", DIAGONAL, 20, hold_out),
+        "faces_studio": RealSet("faces_studio", EYES, None, hold_out),
+        "faces_office": RealSet("faces_office", EYES, None, hold_out),
+        "wings": RealSet("wings", ("p03", "p06"), None, hold_out),
+    }

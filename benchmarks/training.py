@@ -1,0 +1,69 @@
+"""`train` as a command: its time on plates, the same model from any workers, and 50,000 synthetic objects."""
+
+import argparse
+import tempfile
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from benchmarks.common import Row, at_most, data_folder, finish
+from benchmarks.pipeline import GABORMARK, link_archive, measure
+from gabormark import load
+from gabormark.labels.records import CORNERS
+from gabormark.sample import render_frame
+
+DISTINCT_FRAMES = 200
+SIZE = 400, 300
+
+
+def on_plates(folder: Path) -> list[Row]:
+    labels, models = data_folder("plates") / "train.csv", [folder / f"{workers}.model" for workers in (1, 2)]
+    runs = [measure(*GABORMARK, "train", labels, "--out", model, "--workers", model.stem) for model in models]
+    same = models[0].read_bytes() == models[1].read_bytes()
+    return [
+        Row("plates, one worker", f"{runs[0].seconds:.0f} s"),
+        at_most("plates, two workers", runs[1].seconds, 60, "{:.0f} s"),
+        Row("the two models' bytes", "the same" if same else "different", "the same", same),
+    ]
+
+
+def synthetic_labels(folder: Path, objects: int) -> Path:
+    """Some rendered frames, each under many names. Training cannot tell that they repeat."""
+    frames = [render_frame((7, number), SIZE, vehicles=1) for number in range(DISTINCT_FRAMES)]
+    frames = [frame for frame in frames if len(frame.points)]
+    pictures = [cv2.imencode(".jpg", frame.pixels)[1].tobytes() for frame in frames]
+    link_archive(folder, (f"{number // 1000}/{number}.jpg" for number in range(objects)), pictures)
+    lines = [
+        f"{number // 1000}/{number}.jpg,{name},{x:.2f},{y:.2f},{number % len(frames)}"
+        for number in range(objects)
+        for name, (x, y) in zip(CORNERS, np.asarray(frames[number % len(frames)].points[0]), strict=True)
+    ]
+    (folder / "labels.csv").write_text("\n".join(["image,landmark,x,y,group", *lines]))
+    return folder / "labels.csv"
+
+
+def at_scale(folder: Path, objects: int) -> list[Row]:
+    model = folder / f"{objects}.model"
+    run = measure(*GABORMARK, "train", synthetic_labels(folder / str(objects), objects), "--out", model)
+    accuracy = load(model).model.accuracy
+    return [
+        Row(f"{objects:,} objects", f"{run.seconds:.0f} s, {accuracy.within_005:.1%} within 0.05"),
+        Row(f"{objects:,} objects: the client's memory", f"{run.client_memory:.0f} MB"),
+        at_most(f"{objects:,} objects: a worker's memory", run.worker_memory, 2000, "{:.0f} MB"),
+    ]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--objects", type=int, nargs="*", default=[5_000, 50_000])
+    options = parser.parse_args()
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        finish(
+            [*on_plates(folder), *(row for objects in options.objects for row in at_scale(folder, objects))]
+        )
+
+
+if __name__ == "__main__":
+    main()
