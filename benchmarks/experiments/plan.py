@@ -7,9 +7,9 @@ from benchmarks.experiments.other_features import BinaryPatterns, Steerable, oth
 
 Run = tuple[Any, ...]
 
-# What `gabormark tune --preset paper` chose on the plates' training split, for each ranking.
-PLATES_BY_LIKELIHOOD: dict[str, Any] = {}
-PLATES_BY_RATIO: dict[str, Any] = {}
+# For each ranking, the bank that cross-validated best on the plates' training split.
+PLATES_BY_LIKELIHOOD = {"frequencies": 5, "orientations": 8, "finest_wavelength": 0.18}
+PLATES_BY_RATIO = {"frequencies": 5, "finest_wavelength": 0.09}
 
 
 def _run(bank: dict[str, Any], data: str = "faces_studio", *, turned: bool = False, **settings: Any) -> Run:
