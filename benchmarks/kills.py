@@ -29,7 +29,7 @@ from tests.archive.videos import write_video
 from tests.scoring.reading import read_all
 
 VICTIMS = ("scoring process", "worker", "client", "scheduler")
-LONGEST_WAIT = 1.5
+LONGEST_WAIT = 0.5
 
 # The real command, with short batches and frequent commits, so that kills meet every phase.
 CLIENT = """
@@ -85,6 +85,16 @@ class Site:
             return self.client.poll() is not None or bool(holder and holder.process == self.client.pid)
 
         servers.wait_until(has_begun, "the client")
+
+    def await_rows(self, out: str) -> None:
+        """Returns once the run commits rows, or ends."""
+        seen = read_manifest(out).number
+
+        def has_committed() -> bool:
+            manifest = read_manifest(out)
+            return manifest.number > seen and bool(manifest.parts and manifest.steps)
+
+        servers.wait_until(lambda: self.client.poll() is not None or has_committed(), "a commit", 180)
 
     def kill(self, victim: str, chance: random.Random) -> bool:
         slot = chance.randrange(len(self._workers))
@@ -165,6 +175,8 @@ def campaign(model: Path, place: str, *, kills: int, stills: int, seed: int = 0)
 def _round(site: Site, job: tuple[Path, str, str], tally: Tally, kills: int, chance: random.Random) -> None:
     site.start_client(*job)
     while True:
+        if chance.random() < 0.75:  # or most kills would meet only the start-up that follows the last one
+            site.await_rows(job[2])
         time.sleep(chance.uniform(0, LONGEST_WAIT))
         victim = VICTIMS[tally.kills.total() % len(VICTIMS)]
         if site.client.poll() is None and tally.kills.total() < kills and site.kill(victim, chance):
@@ -191,7 +203,7 @@ def _rows(where: str, tally: Tally) -> list[Row]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--kills", type=int, default=50, help="on disk, and again on S3")
-    parser.add_argument("--stills", type=int, default=1500)
+    parser.add_argument("--stills", type=int, default=600)
     parser.add_argument("--model", type=Path, help="by default, one trained on the sample")
     options = parser.parse_args()
     rows = []

@@ -118,6 +118,6 @@ def test_a_local_cluster_stays_on_loopback_and_replaces_a_dead_worker():
 
 
 def test_one_more_run_mends_a_kill_of_any_process(paper_model, tmp_path):
-    tally = kills.campaign(paper_model, str(tmp_path), kills=len(kills.VICTIMS), stills=100)
+    tally = kills.campaign(paper_model, str(tmp_path), kills=len(kills.VICTIMS), stills=60)
     assert set(tally.kills) == set(kills.VICTIMS)
     assert tally.rounds and tally.reads and not tally.faults
