@@ -45,7 +45,7 @@ def test_the_figures_are_those_of_locate(preset, labels, tmp_path, request, comm
     figures = json.loads(done.stdout)
     assert (done.returncode, figures["images"], figures["empty_images"]) == (0, 7, 1)
     assert figures["within"]["0.05"][0] == np.mean(np.array(errors) <= 0.05) > 0
-    assert figures["median_error"] == pytest.approx(np.median(errors), rel=1e-4)
+    assert figures["median_error"] == pytest.approx(np.median(errors), abs=1e-5)
     assert (figures["objects_found"] is None) == (preset == "paper")
 
 

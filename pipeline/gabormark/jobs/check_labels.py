@@ -130,7 +130,7 @@ def _read_images(images: Sequence[LabelledImage]) -> tuple[dict[str, _File], lis
             else:
                 files[image.location] = outcome
     if not files:
-        return files, [f"none of the {len(images)} images can be read. Is --images right?", *faults[:3]]
+        return files, ["no image can be read. Is --images right?", *faults[:3]]
     return files, faults
 
 
