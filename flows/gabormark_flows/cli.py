@@ -10,7 +10,7 @@ import httpx
 import typer
 from prefect import Flow
 
-from gabormark.cli.options import SOME_INPUTS_UNREADABLE
+from gabormark.cli.options import print_outcome
 from gabormark.errors import GabormarkError, UsageError
 from gabormark.store.catalog import read_catalog
 from gabormark_flows.deployments import deploy_jobs, job_parameters, serve_jobs
@@ -95,9 +95,7 @@ def _run_flow(flow: Flow[..., Any], parameters: Mapping[str, Any]) -> None:
         outcome = flow(**checked(flow, parameters))
     finally:
         logging.disable(logging.WARNING)  # Prefect's remarks as it shuts down would bury the outcome
-    typer.echo("\n".join(outcome.lines))
-    if outcome.unreadable:
-        raise typer.Exit(SOME_INPUTS_UNREADABLE)
+    print_outcome(outcome.lines, outcome.unreadable)
 
 
 def _command(flow: Flow[..., Any]) -> Callable[..., None]:

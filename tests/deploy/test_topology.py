@@ -129,12 +129,8 @@ def test_stack_trains_and_scores_on_s3(stack, few_labels, quick_settings, tmp_pa
         ("retrain-plates", {"settings": "s3://gabormark/quick.yaml"}),
         ("score-cameras", {}),
     ):
-        stack.post(
-            f"deployments/{stack.deployments()[job]['id']}/create_flow_run", {"parameters": parameters}
-        )
-        assert stack.wait_for_end(job)["state_type"] == "COMPLETED", (
-            tmp_path / "prefect-worker.log"
-        ).read_text()
+        stack.trigger(job, **parameters)
+        assert stack.wait_for_ends(job) == {"COMPLETED"}, (tmp_path / "prefect-worker.log").read_text()
 
     folder = "s3://gabormark/results/frames"
     parts = (storage.read_bytes(f"{folder}/{file.name}") for file in storage.list_files(folder))

@@ -56,17 +56,22 @@ class Api:
     def deployments(self):
         return {deployment["name"]: deployment for deployment in self.post("deployments/filter")}
 
-    def ended_runs(self, deployment):
-        ended = {"state": {"type": {"any_": sorted(ENDED)}}}
-        query = {"deployments": {"name": {"any_": [deployment]}}, "flow_runs": ended}
-        return self.post("flow_runs/filter", query)
+    def trigger(self, deployment, **parameters):
+        self.post(
+            f"deployments/{self.deployments()[deployment]['id']}/create_flow_run", {"parameters": parameters}
+        )
 
-    def wait_for_end(self, deployment):
-        def ended():
+    def wait_for_ends(self, deployment, runs=1):
+        """The states in which a deployment's runs ended, once that many have."""
+        in_an_end = {"state": {"type": {"any_": sorted(ENDED)}}}
+        query = {"deployments": {"name": {"any_": [deployment]}}, "flow_runs": in_an_end}
+
+        def ends():
             time.sleep(1)
-            return self.ended_runs(deployment)
+            ended = self.post("flow_runs/filter", query)
+            return len(ended) >= runs and {run["state_type"] for run in ended}
 
-        return servers.wait_until(ended, f"a run of {deployment}", 300)[0]
+        return servers.wait_until(ends, f"the runs of {deployment}", 300)
 
     def artifacts(self):
         """The latest data under each key."""

@@ -1,6 +1,7 @@
 import base64
 import json
 import shutil
+import signal
 
 import duckdb
 import pytest
@@ -34,12 +35,17 @@ def api(home):
 
 @pytest.fixture
 def flows(api, home):
+    from prefect.events.worker import EventsWorker
+    from prefect.logging.handlers import APILogWorker
     from prefect.settings import PREFECT_API_URL, PREFECT_HOME, temporary_settings
 
     from gabormark_flows import flows
 
     with temporary_settings({PREFECT_API_URL: api.url, PREFECT_HOME: home}):
         yield flows
+    # Left until the process ends, they would keep calling a server that is gone.
+    APILogWorker.drain_all()
+    EventsWorker.drain_all()
 
 
 @pytest.fixture
@@ -78,7 +84,9 @@ def test_chain_runs_with_no_server_and_names_its_report(few_labels, quick_settin
     assert "distributed" not in done.stderr
 
 
-def test_schedule_fires_and_a_run_takes_parameters(api, home, paper_model, frames, scheduler, tmp_path):
+def test_schedule_fires_and_runs_take_parameters_but_never_overlap(
+    api, home, paper_model, frames, scheduler, tmp_path
+):
     parameters = {"model": str(paper_model), "archive": "@cameras", "gallery": False, "scheduler": scheduler}
     catalog = {
         "archives": {"cameras": {"path": "frames"}},
@@ -89,18 +97,19 @@ def test_schedule_fires_and_a_run_takes_parameters(api, home, paper_model, frame
     }
     (tmp_path / "data_catalog.yaml").write_text(json.dumps(catalog))
     env = environment(home, PREFECT_API_URL=api.url)
-    with service(["gabormark-flows", "serve"], tmp_path / "serve.log", env=env, cwd=tmp_path):
+    log = tmp_path / "serve.log"
+    with service(["gabormark-flows", "serve"], log, env=env, cwd=tmp_path) as serving:
         servers.wait_until(lambda: len(api.deployments()) == 2, "the deployments")
+        serving.send_signal(signal.SIGSTOP)  # so that two runs are due at once
         trigger = ["prefect", "deployment", "run", "score/on-request", "-p", "out=asked", "-p", "top_k=1"]
         assert run(trigger, env).returncode == 0
-        for name in "on-request", "often":
-            assert api.wait_for_end(name)["state_type"] == "COMPLETED", (tmp_path / "serve.log").read_text()
+        api.trigger("on-request", out="asked", top_k=1)
+        serving.send_signal(signal.SIGCONT)
+        assert api.wait_for_ends("on-request", 2) == {"COMPLETED", "CANCELLED"}, log.read_text()
+        servers.wait_until(lambda: "COMPLETED" in api.wait_for_ends("often"), "a scheduled run", 300)
     assert count(tmp_path / "asked", "candidates") == 4 * 4
     assert count(tmp_path / "scheduled") == 4
-    often = api.deployments()["often"]
-    assert often["global_concurrency_limit"]["limit"] == 1
-    assert often["concurrency_options"]["collision_strategy"] == "CANCEL_NEW"
-    assert often["parameters"]["on_change"] == "keep"
+    assert api.deployments()["often"]["parameters"]["on_change"] == "keep"
     assert "often-score" in api.artifacts()
 
 

@@ -5,7 +5,6 @@ from typing import Annotated
 import typer
 
 from gabormark.cli.options import (
-    SOME_INPUTS_UNREADABLE,
     Archive,
     Every,
     Model,
@@ -14,6 +13,7 @@ from gabormark.cli.options import (
     Timeout,
     Until,
     Workers,
+    print_outcome,
 )
 
 
@@ -49,6 +49,4 @@ def cubes(
         workers=workers,
         scheduler=scheduler,
     )
-    typer.echo("\n".join(summary.lines()))
-    if summary.failed:
-        raise typer.Exit(SOME_INPUTS_UNREADABLE)
+    print_outcome(summary.lines(), summary.failed)
