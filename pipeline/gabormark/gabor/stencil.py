@@ -75,7 +75,7 @@ class Stencil:
         steps = np.arange(kernels.shape[1]) - kernels.shape[1] // 2
         grid = steps + 1j * steps[:, None]
         inside = abs(grid) <= _REACH * deviation
-        offsets, waves = grid[inside], kernels[:, inside]
+        offsets, waves = grid[inside], kernels[:, inside].conj()  # a convolution, as the cubes are
         envelope = abs(waves[0]) / abs(waves[0]).sum()
         turned = offsets * np.exp(1j * np.radians(bank.orientations))[:, None] / deviation
         moments = np.stack([waves, waves * turned.real, waves * turned.imag]) / abs(waves[0]).sum()

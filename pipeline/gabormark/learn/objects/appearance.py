@@ -15,7 +15,7 @@ from gabormark.learn.workspace import Shelf, Workspace
 from gabormark.locate.objects.appearance import Appearance, observe
 from gabormark.locate.objects.layout import Layout
 
-_JITTER = 0.015  # radii
+_JITTER = 0.02  # radii
 _SHRINKAGE = 0.03
 _OBJECTS_A_COMPONENT = 60
 _MOST_COMPONENTS = 3

@@ -45,7 +45,7 @@ def survey(points: np.ndarray, lone_radius: float) -> Geometry:
     for values, gap in (np.angle(fitted.factor), np.radians(50)), (np.log(fitted.scale), log(2)):
         odd[posed & ~odd] = _isolated(values[posed & ~odd], gap)
     usable, poses = posed & ~odd, fitted.factor * radius
-    shapes = fitted.centre[:, None] + poses[:, None] * (mean + _filled(deviations, shown, usable))
+    shapes = fitted.centre[:, None] + poses[:, None] * (mean + _filled(deviations, mean, shown, usable))
     return Geometry(mean, radius, fitted.centre, poses, shapes, shown, odd, usable)
 
 
@@ -78,11 +78,14 @@ def _isolated(values: np.ndarray, gap: float) -> np.ndarray:
     return isolated
 
 
-def _filled(deviations: np.ndarray, shown: np.ndarray, usable: np.ndarray) -> np.ndarray:
+def _filled(deviations: np.ndarray, mean: np.ndarray, shown: np.ndarray, usable: np.ndarray) -> np.ndarray:
     """Hidden points take their likeliest place under a Gaussian shape prior, given those that are shown."""
     flat, known = as_points(deviations).reshape(len(deviations), -1), np.repeat(shown, 2, axis=1)
     covariance = flat[usable].T @ flat[usable] / max(usable.sum(), 1)
     covariance += np.eye(len(covariance)) * (0.1 * np.trace(covariance) / len(covariance) + 1e-6)
+    # The pose was fitted without them, so it is free to change.
+    motions = as_points(np.stack([mean**0, 1j * mean**0, mean, 1j * mean])).reshape(4, -1)
+    covariance += motions.T @ motions
     for row in np.flatnonzero(usable & ~shown.all(axis=1)):
         seen = known[row]
         weights = np.linalg.solve(covariance[np.ix_(seen, seen)], flat[row, seen])

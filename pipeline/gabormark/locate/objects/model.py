@@ -15,7 +15,7 @@ from gabormark.locate.objects.chain import Chain, Constellations
 
 _DISTINCT = 0.2  # radii between the centres of two shapes that offer different candidates
 _SPARE_SHAPES = 3  # beyond K, since some of their points fall outside the frame
-_MAP_PLACES = 60_000
+_MAP_PLACES = 300_000
 
 
 @dataclass(frozen=True)
