@@ -47,7 +47,7 @@ def test_a_crowd_is_found_whole_and_kept_past_k(model):
 def test_candidates_put_objects_first_and_the_rest_by_score(model):
     findings = model.find(frame(1)[0], top_k=7)
     table = findings.candidates.reshape(4, 7)
-    assert (table["rank"] == np.arange(1, 8)).all() and (table["landmark"].T == np.arange(4)).all()
+    assert (table["rank"] == np.arange(1, 8)).all() and (np.arange(4) == table["landmark"].T).all()
     assert (table["object"][:, 0] == 1).all() and (table["object"][:, 1:] == NO_OBJECT).all()
     assert (np.diff(table["score"][:, 1:]) <= 0).all() and (table["score"][:, 0] > 0).all()
     (found,) = findings.objects
