@@ -96,6 +96,14 @@ def test_each_dense_channel_answers_its_own_wave(orientation, octave, wavelength
     assert magnitudes[orientation].std() < 0.05
 
 
+def test_turning_the_channels_is_turning_the_image():
+    grey = texture(5, 120, blur=1)[:, :96]
+    # Cells lie on every fourth pixel from the first, so the turned image starts at the last cell.
+    turned = dense.channels(np.ascontiguousarray(np.rot90(np.roll(grey, 3, axis=1))), 1.0)
+    shifted = dense.quarter_turned(dense.channels(grey, 1.0))
+    np.testing.assert_allclose(shifted[:, 5:-5, 5:-5], turned[:, 5:-5, 5:-5], atol=1e-3)
+
+
 @seeded
 @given(st.integers(0, 99), st.integers(1, 30), st.integers(1, 1500))
 def test_taps_are_a_correlation(seed, count, length):

@@ -12,6 +12,7 @@ from gabormark.gabor.compiled import compiled
 CELL = 4  # pixels
 CHANNELS = 16
 _WAVELENGTH, _DEVIATION, _REACH = 4.0, 1.5, 3
+_SHIFTED = np.roll(np.arange(CHANNELS).reshape(4, 4), 2, axis=1).ravel()
 _GROUP = 4  # taps that one pass of the compiled loop takes
 
 
@@ -59,6 +60,13 @@ def channels(image: np.ndarray, contrast_floor: float) -> np.ndarray:
         energy += cv2.blur(energy, (3, 3))
         octave *= 1 / np.sqrt(energy / 8 + np.float32(contrast_floor**2))
     return out.reshape(CHANNELS, height, width)
+
+
+def quarter_turned(channels: np.ndarray) -> np.ndarray:
+    """The channels of the image turned 90° anticlockwise. Orientations shift, and those that wrap conjugate."""
+    turned = np.rot90(channels, axes=(1, 2))[_SHIFTED]
+    turned[-4:-2] *= -1
+    return np.ascontiguousarray(turned)
 
 
 def _magnitude(parts: np.ndarray) -> np.ndarray:

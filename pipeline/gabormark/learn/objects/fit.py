@@ -1,7 +1,6 @@
 """Labels → crops on the shelf → cascade, screen, verifiers and mixtures → a cross-validated model."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from math import ceil
 
 import numpy as np
@@ -34,7 +33,7 @@ SMALLEST_RADIUS = 5.0  # pixels
 
 _VIEWS = 5000  # for the regressions, unless that is under 2 or over 120 of each object
 _SAMPLED = 2400  # views for each classifier and mixture
-_COVERED_CROPS = 400
+_COVERED_CROPS = 800
 _CONTRAST_FLOOR = 0.12  # of the objects' median contrast
 _MIRRORS_UP_TO = 50.0  # degrees of rotation, past which a mirror image might pass for the object turned
 
@@ -75,9 +74,8 @@ def _fit(
         for screen, own in zip(screens, zip(*stages, strict=True), strict=True)
     ]
     chains = fit_verifiers(chains, objects.views(_SAMPLED, twin), scenes, _seed(random), workspace)
-    local = replace(stencils[0], wavelengths=(0.16, 0.32, 0.64))
-    sampled = objects.views(_SAMPLED, mirror, covered_share=0.4)
-    appearance = fit_appearance(local, layout, sampled, objects.count, _seed(random), workspace)
+    sampled = objects.views(_SAMPLED, mirror, covered_share=0.5)
+    appearance, visibility = fit_appearance(chains, sampled, objects.count, _seed(random), workspace)
 
     trials, in_clutter = run_trials(chains, batches, _seed(random), workspace)
     calibration, shape = calibrate(trials, in_clutter), as_points(geometry.mean * geometry.radius)
@@ -96,6 +94,7 @@ def _fit(
         radius=geometry.radius,
         chain=chains[-1],
         appearance=appearance,
+        visibility=visibility,
         calibration=calibration,
     )
     return model, suspect_labels(images, landmarks, trials, calibration)
@@ -150,7 +149,7 @@ def _crop(
 ) -> tuple[Objects, float]:
     """Shelve the crops, and learn the support points and the contrast floor from them."""
     random, covered = np.random.default_rng(settings.seed), _COVERED_CROPS / geometry.usable.sum()
-    copies = min(ceil(covered), 20)
+    copies = min(ceil(covered), 30)
     finest = settings.objects.finest_wavelength
     cropping = Cropping(geometry.mean, places, finest, max(covered / copies, 0.2), copies, _seed(random))
     holding = [batch for batch in batches if batch.objects]

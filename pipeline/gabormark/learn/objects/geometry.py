@@ -10,6 +10,7 @@ from gabormark.learn.alignment import as_complex, as_points, fit_poses, mean_sha
 SIZE_STEP = 1.3
 _ANGLE_STEP = 30.0  # degrees
 _ONE_ANGLE_COVERS = 25.0
+_ALL_ROUND_FROM = 145.0
 _ANGLE_MARGIN = 5.0
 
 
@@ -65,7 +66,9 @@ def searched_poses(radius: float, rotation: float, scale: tuple[float, float]) -
         sizes[0] = (scale[0] * scale[1]) ** 0.5
     turns = max(0, ceil((rotation - _ONE_ANGLE_COVERS) / _ANGLE_STEP))
     angles = np.arange(-turns, turns + 1) * min(_ANGLE_STEP, 2 * rotation / (2 * turns + 1))
-    return (radius * sizes[:, None] * np.exp(1j * np.radians(angles[angles > -180]))).ravel()
+    if rotation > _ALL_ROUND_FROM:
+        angles = np.arange(180, -180, -_ANGLE_STEP)
+    return (radius * sizes[:, None] * np.exp(1j * np.radians(angles))).ravel()
 
 
 def _isolated(values: np.ndarray, gap: float) -> np.ndarray:

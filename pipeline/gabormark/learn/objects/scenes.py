@@ -66,16 +66,16 @@ class SceneBatch:
         for frame in self.frames:
             pyramid = Pyramid.of(read_grey(frame.location))
             yield Scene(pyramid, window, frame)
-            for _ in range(self.turns):
+            for _ in range(0 if window.all_round else self.turns):
                 turn = np.exp(0.5j * np.pi * random.integers(1, 4)) * SIZE_STEP ** -(random.integers(3))
-                yield Scene(pyramid, replace(window, poses=sizes * turn), frame, turned=True)
+                yield Scene(pyramid, replace(window, poses=sizes * turn, all_round=False), frame, turned=True)
         for _ in range(self.clutter):
             yield clutter_scene(window, random)
 
 
 def clutter_scene(window: Window, random: np.random.Generator) -> Scene:
     poses = clutter.RADIUS * SIZE_STEP ** np.arange(-1, 3) + 0j
-    return Scene(Pyramid.of(clutter.clutter(random)), replace(window, poses=poses), None)
+    return Scene(Pyramid.of(clutter.clutter(random)), replace(window, poses=poses, all_round=False), None)
 
 
 def scene_batches(batches: Sequence[Batch], random: np.random.Generator) -> list[SceneBatch]:

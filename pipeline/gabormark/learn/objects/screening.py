@@ -8,6 +8,7 @@ import numpy as np
 from gabormark.gabor import dense
 from gabormark.gabor.dense import CELL
 from gabormark.gabor.pyramid import Pyramid
+from gabormark.learn.alignment import as_points
 from gabormark.learn.objects.batches import Batch, spread_over_folds
 from gabormark.learn.objects.geometry import SIZE_STEP
 from gabormark.learn.objects.logistic import Samples, fit_logistic
@@ -36,11 +37,15 @@ def screen_window(places: np.ndarray, poses: np.ndarray, contrast_floor: float) 
     cells = grid[abs(grid[:, None] - covered).min(axis=1) <= _CONTEXT]
     reach = -covered.real.min(), -covered.imag.min(), covered.real.max(), covered.imag.max()
     left, top, right, bottom = (0.7 * float(side) for side in reach)
+    angles = np.degrees(np.angle(poses)).round(3)
+    all_round = angles.max() == 180
+    drawn = poses[(angles >= -30) & (angles < 60)] if all_round else poses
     return Window(
         radius,
-        np.stack([cells.real, cells.imag], axis=1).astype(int),
+        as_points(cells).astype(int),
         (left, top, right, bottom),
-        poses,
+        drawn,
+        bool(all_round),
         contrast_floor,
     )
 
@@ -65,7 +70,7 @@ def fit_screens(
         parts += workspace.map(_negatives, jobs, *mining, description="Screening")
         samples = Samples.joined(parts)
         templates = fit_logistic(samples, folds, _PENALTY)
-        threshold = float(np.quantile(samples.held_out(templates)[samples.positive], 0.25))
+        threshold = float(np.quantile(samples.held_out(templates)[samples.positive], 0.15))
         screens = [Screen(window, template, threshold) for template in templates]
     return screens
 

@@ -9,7 +9,7 @@ from gabormark.gabor.bank import Bank
 from gabormark.gabor.pyramid import Pyramid
 from gabormark.locate.findings import CANDIDATE, NO_OBJECT, OBJECT, Findings
 from gabormark.locate.model import EvidenceMaps, Model
-from gabormark.locate.objects.appearance import Appearance, Looks, observe
+from gabormark.locate.objects.appearance import Appearance, Visibility, unit_jets
 from gabormark.locate.objects.cascade import frame_view
 from gabormark.locate.objects.chain import Chain, Constellations
 
@@ -43,6 +43,7 @@ class ObjectModel(Model):
     radius: float
     chain: Chain
     appearance: Appearance
+    visibility: Visibility
     calibration: Calibration
 
     @property
@@ -65,11 +66,14 @@ class ObjectModel(Model):
         shapes = self._shapes_on_offer(found, top_k)
         poses = self.chain.layout.fit(shapes)[1]
         points = shapes[:, : len(self.landmarks)]
-        looks = self.appearance(frame_view(pyramid)(points, poses))
-        count = int(np.count_nonzero(found.scores >= least_score))
-        table = self._table(points, poses, looks, grey.shape)
+        view, count = frame_view(pyramid), int(np.count_nonzero(found.scores >= least_score))
+        likelihood, ratio, has_contrast = self.appearance(view(points, poses))
+        table, inside = self._table(points, poses, likelihood, ratio), _inside(points, grey.shape)
         table["object"][:count] = np.arange(1, count + 1)[:, None]
-        offered = _inside(points, grey.shape) & looks.has_contrast & (table["confidence"] >= min_confidence)
+        # The other shapes' points stand for themselves, and are not inferred.
+        leading = slice(max(count, 1))
+        table["visible"][leading] = self.visibility(view(points[leading], poses[leading])) & inside[leading]
+        offered = inside & has_contrast & (table["confidence"] >= min_confidence)
         candidates = _ranked(table, offered, count, top_k)
         return Findings(candidates, _objects(table[:count], self.calibration(found.scores[:count])))
 
@@ -82,7 +86,9 @@ class ObjectModel(Model):
         stride = ceil(max(finest / 6, (grey.size / _MAP_PLACES) ** 0.5))
         x, y = (np.arange(0, side, stride, dtype=np.float32) for side in grey.shape[::-1])
         view, stencil = frame_view(pyramid), self.appearance.stencil
-        rows = [observe(stencil, view((x + 1j * line)[None].astype(np.complex64), pose))[0][0] for line in y]
+        rows = [
+            unit_jets(stencil, view((x + 1j * line)[None].astype(np.complex64), pose))[0][0] for line in y
+        ]
         densities = self.appearance.scorer(np.concatenate(rows)).reshape(-1, len(y), len(x))
         confidence = [own(map) for own, map in zip(self.appearance.confidences, densities[:-1], strict=True)]
         return EvidenceMaps(densities[:-1] - densities[-1], np.stack(confidence), x, y)
@@ -100,17 +106,17 @@ class ObjectModel(Model):
         return shapes[first][: top_k + _SPARE_SHAPES]
 
     def _table(
-        self, points: np.ndarray, poses: np.ndarray, looks: Looks, size: tuple[int, ...]
+        self, points: np.ndarray, poses: np.ndarray, likelihood: np.ndarray, ratio: np.ndarray
     ) -> np.ndarray:
         """Every point as a candidate with no rank or object yet: (shapes, landmarks)."""
         table = np.zeros(points.shape, CANDIDATE)
         table["landmark"] = np.arange(len(self.landmarks))
-        table["x"], table["y"], table["score"] = points.real, points.imag, looks.ratio
+        table["x"], table["y"], table["score"] = points.real, points.imag, ratio
         for column, confidence in enumerate(self.appearance.confidences):
-            table["confidence"][:, column] = confidence(looks.likelihood[:, column])
+            table["confidence"][:, column] = confidence(likelihood[:, column])
         table["scale"] = abs(poses)[:, None] / self.radius
         table["rotation"] = -np.degrees(np.angle(poses))[:, None]
-        table["visible"] = looks.visible & _inside(points, size)
+        table["visible"] = True
         return table
 
 
@@ -121,11 +127,9 @@ def _inside(points: np.ndarray, size: tuple[int, ...]) -> np.ndarray:
 
 def _ranked(table: np.ndarray, offered: np.ndarray, objects: int, top_k: int) -> np.ndarray:
     """The objects' points in their order, or else the best constellation's, and then the rest by score."""
-    leading = max(objects, 1)
     offered[:objects] = True
-    table["visible"][leading:] = True  # these stand for themselves, and are not inferred from a shape
     order = -table["score"]
-    order[:leading] = -np.inf
+    order[: max(objects, 1)] = -np.inf
     order, columns = order.argsort(axis=0, kind="stable").T, np.arange(table.shape[1])[:, None]
     table, offered = table[order, columns], offered[order, columns]
     table["rank"] = offered.cumsum(axis=1)

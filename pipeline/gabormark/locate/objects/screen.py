@@ -13,14 +13,15 @@ from gabormark.gabor.pyramid import Pyramid
 from gabormark.locate.objects.sheets import Search, Sheet, plan_sheets
 
 FEWEST_PEAKS = 32
-_PLACES_A_PEAK = 200  # so that a larger frame or a wider search gets as close a look
+_PLACES_A_PEAK = 350  # so that a larger frame or a wider search gets as close a look
 _MOST_PEAKS = 8  # times the usual count, however many pass the threshold
 _NEIGHBOURS = np.ones((3, 3), np.uint8)
 
 
 @dataclass(frozen=True, eq=False)
 class Window:
-    """What the screen looks at. The object is drawn with `radius` pixels to its own, in each of `poses`.
+    """What the screen looks at. The object is drawn with `radius` pixels to its own, in each of `poses`,
+    and if `all_round`, in each quarter turn of those too.
 
     `cells`, (K, 2), are the x and y of the template's cells around its centre, and `insets` how near the
     centre may come to the frame's left, top, right and bottom, in cells.
@@ -30,18 +31,26 @@ class Window:
     cells: np.ndarray
     insets: tuple[float, float, float, float]
     poses: np.ndarray
+    all_round: bool
     contrast_floor: float
 
     @cached_property
     def search(self) -> Search:
         left, top = (1 - self.cells.min(axis=0)).tolist()
         right, bottom = (1 + self.cells.max(axis=0)).tolist()
-        return Search(tuple((self.poses / self.radius).tolist()), self.insets, (left, top, right, bottom))
+        insets, margins = self.insets, (left, top, right, bottom)
+        if self.all_round:
+            insets, margins = (min(insets),) * 4, (max(margins),) * 4
+        return Search(tuple((self.poses / self.radius).tolist()), insets, margins)
 
     def scan(self, pyramid: Pyramid) -> Iterator[tuple[Sheet, np.ndarray]]:
         """Each sheet of a frame, with its channels."""
         for sheet in plan_sheets(self.search, *pyramid.level(0).shape):
-            yield sheet, dense.channels(sheet.draw(pyramid), self.contrast_floor)
+            channels = dense.channels(sheet.draw(pyramid), self.contrast_floor)
+            yield sheet, channels
+            for _ in range(3 * self.all_round):
+                sheet, channels = sheet.quarter_turned, dense.quarter_turned(channels)
+                yield sheet, channels
 
     def offsets(self, height: int, width: int) -> np.ndarray:
         """From a place's flat index to each of its features, in channels of this size."""
@@ -64,7 +73,7 @@ class Screen:
         for sheet, channels in self.window.scan(pyramid):
             cells, scores = self.peaks(sheet, channels)
             found.append((*sheet.places(cells), scores))
-            places += sheet.tile_of.size
+            places += sheet.places_searched
         centres, steps, scores = map(np.concatenate, zip(*found, strict=True))
         usual = max(FEWEST_PEAKS, places // _PLACES_A_PEAK)
         count = min(max(usual, np.count_nonzero(scores > self.threshold)), _MOST_PEAKS * usual)

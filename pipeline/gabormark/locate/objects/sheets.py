@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from itertools import pairwise, product
 from math import ceil, floor
 
@@ -48,6 +48,16 @@ class Sheet:
             tile = image[y * CELL : (y + height) * CELL, x * CELL : (x + width) * CELL]
             pyramid.draw(origin + step * CELL * complex(x, y), step, tile)
         return image
+
+    @cached_property
+    def places_searched(self) -> int:
+        return np.count_nonzero(self.tile_of >= 0)
+
+    @cached_property
+    def quarter_turned(self) -> "Sheet":
+        """The same cells turned 90° anticlockwise. It is never drawn."""
+        origins = self.origins + self.steps * CELL * (self.tile_of.shape[1] - 1)
+        return Sheet(np.ascontiguousarray(np.rot90(self.tile_of)), [], origins, self.steps * 1j)
 
     def places(self, cells: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The place in the frame and the step of cells, given by flat index."""
