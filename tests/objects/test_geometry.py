@@ -4,7 +4,7 @@ import pytest
 from gabormark.learn.alignment import as_points
 from gabormark.learn.objects.geometry import SIZE_STEP, labelled_range, searched_poses, survey
 from gabormark.learn.objects.mirror import mirror_pairings
-from gabormark.learn.objects.support import candidate_places, choose_layout, with_support
+from gabormark.learn.objects.support import candidate_places, choose_layout
 
 FACE = np.array([-1 - 1j, 1 - 1j, 0.2j, -0.7 + 1j, 0.7 + 1j])
 FACE = (FACE - FACE.mean()) / FACE.std()
@@ -61,7 +61,7 @@ def test_support_points_favour_stable_places_and_follow_an_affine_change():
     layout = choose_layout(FACE, places, np.where(places.real > 0, 1, 0.01), 12)
     support = layout.mean[5:]
     assert len(support) == 7 and (support.real > 0).all()
-    sheared = with_support((FACE + 0.2 * FACE.conj())[None], FACE, support)[0]
+    sheared = (FACE + 0.2 * FACE.conj()) @ layout.carry
     np.testing.assert_allclose(sheared, layout.mean + 0.2 * layout.mean.conj(), atol=0.02)
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from gabormark.densities.mixture import Mixture
 
 _DRAWS = 8192
-_STEPS = 512
+_LEVELS = np.linspace(0, 1, 513)
 
 
 @dataclass(frozen=True, eq=False)
@@ -18,7 +18,7 @@ class Confidence:
 
     @classmethod
     def of_scores(cls, scores: np.ndarray) -> "Confidence":
-        return cls(np.quantile(scores, np.linspace(0, 1, _STEPS + 1)).astype(np.float32))
+        return cls(np.quantile(scores, _LEVELS).astype(np.float32))
 
     @classmethod
     def of_mixture(cls, mixture: Mixture, seed: int = 0) -> "Confidence":
@@ -26,4 +26,4 @@ class Confidence:
         return cls.of_scores(mixture.log_density(mixture.sample(_DRAWS, seed)))
 
     def __call__(self, scores: np.ndarray) -> np.ndarray:
-        return np.interp(scores, self.quantiles, np.linspace(0, 1, len(self.quantiles))).astype(np.float32)
+        return np.interp(scores, self.quantiles, _LEVELS).astype(np.float32)

@@ -13,6 +13,7 @@ CELL = 4  # pixels
 CHANNELS = 16
 _WAVELENGTH, _DEVIATION, _REACH = 4.0, 1.5, 3
 _SHIFTED = np.roll(np.arange(CHANNELS).reshape(4, 4), 2, axis=1).ravel()
+_BLOCK = 512  # places at once, whose sources stay in the nearest cache
 _GROUP = 4  # taps that one pass of the compiled loop takes
 
 
@@ -38,7 +39,7 @@ class Taps:
 
     def __call__(self, source: np.ndarray, length: int) -> np.ndarray:
         """(rows, length) float32, and zero wherever a tap would fall outside the source."""
-        out = np.zeros((len(self.bounds) - 1, length), np.float32)
+        out = np.empty((len(self.bounds) - 1, length), np.float32)
         _correlate(source.reshape(-1), self.bounds, self.offsets, self.weights, out)
         return out
 
@@ -51,39 +52,32 @@ def channels(image: np.ndarray, contrast_floor: float) -> np.ndarray:
     """
     height, width = image.shape[0] // CELL, image.shape[1] // CELL
     out = np.empty((4, 4 * height, width), np.float32)
-    cv2.pyrDown(_magnitude(_responses(image)), dst=out[0])
-    out[2:] = _responses(cv2.pyrDown(image))
-    out[1] = _magnitude(out[2:])
-    octaves = out.reshape(4, 4, height, width)
-    for octave in octaves[:1], octaves[1:]:
-        energy = np.einsum("oyx,oyx->yx", octave[0], octave[0])
-        energy += cv2.blur(energy, (3, 3))
-        octave *= 1 / np.sqrt(energy / 8 + np.float32(contrast_floor**2))
+    fine = np.empty((8 * height, 2 * width), np.float32)
+    _magnitudes(_responses(image), fine.reshape(-1))
+    cv2.pyrDown(fine, dst=out[0])
+    flat = out.reshape(4, -1)
+    flat[2:] = _responses(cv2.pyrDown(image))
+    _magnitudes(flat[2:], flat[1])
+    flat = out.reshape(CHANNELS, -1)
+    for octave in flat[:4], flat[4:]:
+        _normalise(octave, width, contrast_floor**2)
     return out.reshape(CHANNELS, height, width)
 
 
 def quarter_turned(channels: np.ndarray) -> np.ndarray:
-    """The channels of the image turned 90° anticlockwise. Orientations shift, and those that wrap conjugate."""
+    """Those of the image turned 90° anticlockwise: orientations shift, and conjugate where they wrap."""
     turned = np.rot90(channels, axes=(1, 2))[_SHIFTED]
     turned[-4:-2] *= -1
     return np.ascontiguousarray(turned)
 
 
-def _magnitude(parts: np.ndarray) -> np.ndarray:
-    """Not cv2.magnitude, whose rounding follows the arrays' addresses, and so differs from run to run."""
-    squares = np.einsum("pyx,pyx->yx", parts, parts)
-    return np.sqrt(squares, out=squares)
-
-
 def _responses(image: np.ndarray) -> np.ndarray:
-    """Real and imaginary parts at every second pixel: (2, orientations · height / 2, width / 2)."""
+    """Real and imaginary parts at every second pixel: (2, orientations · height / 2 · width / 2)."""
     height, width = image.shape[0] // 2, image.shape[1] // 2
-    phases = np.empty((2, 2 * height, width), np.float32)
-    phases[0], phases[1] = cv2.split(image.reshape(2 * height, width, 2))
-    # The odd and even rows stay interleaved, so the vertical pass sees them side by side.
+    phases = np.empty((2, 2, height, width), np.float32)
+    _split_phases(np.ascontiguousarray(image).view("<u2"), phases)
     down, across = _separable_filters(height, width)
-    planes = np.ascontiguousarray(phases.reshape(2, height, 2, width).transpose(0, 2, 1, 3))
-    return across(down(planes, height * width), height * width).reshape(2, 4 * height, width)
+    return across(down(phases, height * width), height * width).reshape(2, -1)
 
 
 @lru_cache(maxsize=64)
@@ -128,13 +122,60 @@ def _correlate(
     first, last = 0, out.shape[1]
     for offset in offsets:
         first, last = max(first, -offset), min(last, len(source) - offset)
-    for start in range(first, last, 512):  # a block's sources stay in the nearest cache
-        count = min(512, last - start)
+    for row in range(len(out)):
+        for i in range(min(first, out.shape[1])):
+            out[row, i] = 0
+        for i in range(max(last, 0), out.shape[1]):
+            out[row, i] = 0
+    total = np.empty(_BLOCK, np.float32)
+    for start in range(first, last, _BLOCK):
+        count = min(_BLOCK, last - start)
         for row in range(len(out)):
-            total = out[row, start:]
+            for i in range(count):
+                total[i] = 0
             for t in range(bounds[row], bounds[row + 1], _GROUP):
                 a, b = source[start + offsets[t] :], source[start + offsets[t + 1] :]
                 c, d = source[start + offsets[t + 2] :], source[start + offsets[t + 3] :]
                 p, q, r, s = weights[t], weights[t + 1], weights[t + 2], weights[t + 3]
                 for i in range(count):
                     total[i] += p * a[i] + q * b[i] + r * c[i] + s * d[i]
+            result = out[row, start:]
+            for i in range(count):
+                result[i] = total[i]
+
+
+@compiled
+def _split_phases(pairs: np.ndarray, phases: np.ndarray) -> None:
+    for y in range(len(pairs)):
+        for x in range(pairs.shape[1]):
+            phases[0, y % 2, y // 2, x] = np.int32(pairs[y, x] & 255)
+            phases[1, y % 2, y // 2, x] = np.int32(pairs[y, x] >> 8)
+
+
+@compiled
+def _magnitudes(parts: np.ndarray, out: np.ndarray) -> None:
+    """Not cv2.magnitude, whose rounding follows the arrays' addresses, and so differs from run to run."""
+    for i in range(len(out)):
+        out[i] = np.sqrt(parts[0, i] ** 2 + parts[1, i] ** 2)
+
+
+@compiled
+def _normalise(octave: np.ndarray, width: int, floor: float) -> None:
+    """By the energy of the first four channels, half the cell's own and half that of the nine around it."""
+    size = octave.shape[1]
+    energy, gains = np.zeros(size + 2 * width + 2, np.float32), np.zeros(size, np.float32)
+    own = energy[width + 1 :]
+    for channel in range(4):
+        for i in range(size):
+            own[i] += octave[channel, i] ** 2
+    for row in range(3):
+        line = energy[row * width :]
+        for i in range(size):
+            gains[i] += line[i] + line[i + 1] + line[i + 2]
+    for i in range(size):
+        gains[i] = np.float32(1) / np.sqrt(
+            own[i] * np.float32(1 / 8) + gains[i] * np.float32(1 / 72) + np.float32(floor)
+        )
+    for channel in range(len(octave)):
+        for i in range(size):
+            octave[channel, i] *= gains[i]

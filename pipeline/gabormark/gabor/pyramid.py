@@ -6,6 +6,7 @@ Points are complex numbers, x + jy, in the frame's own pixels. Level l's pixel i
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
+from math import log2
 
 import cv2
 import numpy as np
@@ -70,7 +71,7 @@ class Pyramid:
 
     def draw(self, origin: complex, step: complex, out: np.ndarray, mirrored: bool = False) -> None:
         """Fill `out`, whose pixel x + jy shows the frame at origin + step · (±x + jy)."""
-        level = min(max(int(np.log2(abs(step)) + 0.4), 0), int(self.windows[0, -1, 5]))
+        level = min(max(int(log2(abs(step)) + 0.4), 0), int(self.windows[0, -1, 5]))
         origin, step = origin / 2**level, step / 2**level
         across = -step if mirrored else step
         matrix = np.array([[across.real, -step.imag, origin.real], [across.imag, step.real, origin.imag]])

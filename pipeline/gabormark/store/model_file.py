@@ -33,7 +33,7 @@ _RECORDS = {
         *(settings.Settings, settings.BankSettings, settings.JitterSettings),
         *(settings.DensitySettings, settings.ClassifierSettings, settings.ObjectSettings),
         *(ObjectModel, Calibration, Stencil, appearance.Appearance, cascade.Stage, chain.Chain),
-        *(appearance.Visibility, layout.Layout, screen.Screen, screen.Window),
+        *(appearance.Visibility, cascade.Look, layout.Layout, screen.Screen, screen.Window),
         *(classifier.Classifier, confidence.Confidence, mixture.Mixture),
         *(neighbours.Neighbours, subclusters.Subclusters, svm.SupportVectors),
     )

@@ -15,7 +15,6 @@ from gabormark.learn.objects.regression import starting_shapes
 from gabormark.learn.objects.views import Views, complex_noise
 from gabormark.learn.workspace import Shelf, Workspace
 from gabormark.locate.objects.appearance import Appearance, Visibility, local_features, unit_jets
-from gabormark.locate.objects.cascade import describe
 from gabormark.locate.objects.chain import Chain
 
 _WAVELENGTHS = 0.2, 0.4, 0.8
@@ -33,7 +32,7 @@ _VISIBLE_ODDS = 2.3  # in log odds: a landmark is more often seen than covered
 def fit_appearance(
     chains: Sequence[Chain], views: Sequence[Views], objects: int, seed: int, workspace: Workspace
 ) -> tuple[Appearance, Visibility]:
-    finest, landmarks = chains[0].stages[-1].stencil, range(chains[0].layout.landmarks)
+    finest, landmarks = chains[0].stages[-1].look.stencil, range(chains[0].layout.landmarks)
     stencil = replace(finest, wavelengths=_WAVELENGTHS)
     detail = replace(finest, wavelengths=(*finest.wavelengths, 2 * finest.wavelengths[-1]))
     jobs, shelf = [(part, chains[part.fold]) for part in views], workspace.shelf
@@ -67,7 +66,7 @@ def _sample(
     shelf.put(f"samples/{views.batch}/jets", unit_jets(stencil, labels)[0])
     shapes = starting_shapes(views, layout, random, 0.5)
     for stage in chain.stages[1:]:
-        shapes = stage.moved(shapes, *describe(stage.stencil, layout, view, shapes))
+        shapes = stage(view, shapes)[0]
     ends = view(shapes[:, : layout.landmarks], layout.fit(shapes)[1])
     shelf.put(f"samples/{views.batch}/features", local_features(detail, ends))
     places = near(random.choice(layout.mean, (count, 1)).astype(np.complex64), 0.3)

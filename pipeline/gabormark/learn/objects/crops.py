@@ -9,7 +9,7 @@ import numpy as np
 from gabormark.gabor.pyramid import Pyramid
 from gabormark.gabor.stencil import TAPS_A_WAVELENGTH, Stencil, jets
 from gabormark.learn.objects.batches import Batch, Frame
-from gabormark.learn.objects.support import with_support
+from gabormark.learn.objects.support import carry_to
 from gabormark.learn.workspace import ReadGrey, Shelf
 from gabormark.locate.objects.cascade import frame_view
 
@@ -80,8 +80,9 @@ def _crop(pyramid: Pyramid, shape: np.ndarray, pose: complex, cropping: Cropping
 def _survey(pyramid: Pyramid, frame: Frame, cropping: Cropping) -> tuple[np.ndarray, np.ndarray]:
     """Each object's jets at the places, normalised but for the faint ones, and its contrast."""
     centres, poses = frame.centres[frame.usable, None], frame.poses[frame.usable, None]
-    standard = with_support((frame.shapes[frame.usable] - centres) / poses, cropping.mean, cropping.places)
-    points = (centres + poses * standard[:, len(cropping.mean) :]).astype(np.complex64)
+    moves = (frame.shapes[frame.usable] - centres) / poses - cropping.mean
+    places = cropping.places + moves @ carry_to(cropping.places, cropping.mean)
+    points = (centres + poses * places).astype(np.complex64)
     found = jets(_SURVEY.responses(frame_view(pyramid)(points, poses[:, 0].astype(np.complex64))))
     found = found.reshape(*points.shape, -1)
     energies = (abs(found) ** 2).mean(axis=2, keepdims=True)

@@ -15,13 +15,13 @@ from gabormark.learn.objects.batches import Batch, make_batches
 from gabormark.learn.objects.crops import Cropping, extract_crops
 from gabormark.learn.objects.geometry import Geometry, labelled_range, searched_poses, survey
 from gabormark.learn.objects.mirror import helpful_mirror
-from gabormark.learn.objects.regression import Regression, stage_stencils
+from gabormark.learn.objects.regression import Regression, stage_looks
 from gabormark.learn.objects.scenes import scene_batches
 from gabormark.learn.objects.screening import fit_screens, screen_window
 from gabormark.learn.objects.support import candidate_places, choose_layout
 from gabormark.learn.objects.suspects import suspect_labels
 from gabormark.learn.objects.validation import calibrate, run_trials
-from gabormark.learn.objects.verifiers import fit_verifiers, verifier_stencil
+from gabormark.learn.objects.verifiers import fit_verifiers, whole_look
 from gabormark.learn.objects.views import Objects
 from gabormark.learn.workspace import Labelled, Workspace
 from gabormark.locate.objects.chain import Chain
@@ -57,10 +57,10 @@ def _fit(
     objects, contrast_floor = _crop(batches, geometry, places, settings, workspace)
     layout, random = objects.layout, objects.random
     regression = Regression(layout, int(folds.max()) + 1, objects.count, workspace)
-    stencils = stage_stencils(settings.objects, contrast_floor)
-    mirror = helpful_mirror(objects, regression, stencils[len(stencils) // 2])
+    looks = stage_looks(layout, settings.objects, contrast_floor)
+    mirror = helpful_mirror(objects, regression, looks[len(looks) // 2])
     views = objects.views(int(np.clip(_VIEWS, 2 * objects.count, 120 * objects.count)), mirror)
-    stages = regression.cascade(stencils, views, random)
+    stages = regression.cascade(looks, views, random)
 
     rotation, scale = labelled_range(geometry)
     rotation, scale = rotation if settings.rotation is None else settings.rotation, settings.scale or scale
@@ -70,7 +70,7 @@ def _fit(
     window = screen_window(places, poses, contrast_floor)
     screens = fit_screens(window, twin, batches, scenes, _seed(random), workspace)
     chains = [
-        Chain(layout, screen, own, verifier_stencil(stencils[0]), np.empty(0))
+        Chain(screen, own, whole_look(looks[-1]), np.empty(0))
         for screen, own in zip(screens, zip(*stages, strict=True), strict=True)
     ]
     chains = fit_verifiers(chains, objects.views(_SAMPLED, twin), scenes, _seed(random), workspace)

@@ -6,6 +6,7 @@ from math import ceil, log
 import numpy as np
 
 from gabormark.learn.alignment import as_complex, as_points, fit_poses, mean_shape
+from gabormark.locate.objects.layout import motions
 
 SIZE_STEP = 1.3
 _ANGLE_STEP = 30.0  # degrees
@@ -87,8 +88,8 @@ def _filled(deviations: np.ndarray, mean: np.ndarray, shown: np.ndarray, usable:
     covariance = flat[usable].T @ flat[usable] / max(usable.sum(), 1)
     covariance += np.eye(len(covariance)) * (0.1 * np.trace(covariance) / len(covariance) + 1e-6)
     # The pose was fitted without them, so it is free to change.
-    motions = as_points(np.stack([mean**0, 1j * mean**0, mean, 1j * mean])).reshape(4, -1)
-    covariance += motions.T @ motions
+    free = as_points(np.concatenate([motions(mean), 1j * motions(mean)])).reshape(4, -1)
+    covariance += free.T @ free
     for row in np.flatnonzero(usable & ~shown.all(axis=1)):
         seen = known[row]
         weights = np.linalg.solve(covariance[np.ix_(seen, seen)], flat[row, seen])

@@ -2,10 +2,9 @@
 
 import numpy as np
 
-from gabormark.gabor.stencil import Stencil
 from gabormark.learn.objects.regression import Regression, starting_shapes
 from gabormark.learn.objects.views import Mirror, Objects, Views
-from gabormark.locate.objects.cascade import Stage
+from gabormark.locate.objects.cascade import Look, Stage
 
 _SYMMETRY = 0.12  # radii between a landmark and its partner's mirror image, on average
 _VIEWS = 1600
@@ -29,7 +28,7 @@ def mirror_pairings(mean: np.ndarray) -> list[Mirror]:
     return list(found.values())[:2]
 
 
-def helpful_mirror(objects: Objects, regression: Regression, stencil: Stencil) -> Mirror | None:
+def helpful_mirror(objects: Objects, regression: Regression, look: Look) -> Mirror | None:
     """The mirror with which one stage does best on the held-out originals, if it beats using none."""
     layout, random = objects.layout, objects.random
     mirrors = mirror_pairings(layout.mean[: layout.landmarks])
@@ -39,7 +38,7 @@ def helpful_mirror(objects: Objects, regression: Regression, stencil: Stencil) -
     def fit(mirror: Mirror | None) -> list[Stage]:
         views = objects.views(_VIEWS, mirror, covered_share=0)
         starts = [starting_shapes(part, layout, random, _SPREAD) for part in views]
-        return regression.stage(stencil, views, starts, [part.truth for part in views])
+        return regression.stage(look, views, starts, [part.truth for part in views])
 
     def errors(stage: list[Stage], views: list[Views], starts: list[np.ndarray]) -> np.ndarray:
         moved = regression.advance(stage, views, starts, times=2)

@@ -5,7 +5,7 @@ the model that never saw it, so every stage learns from the errors that its pred
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import reduce
 
 import numpy as np
@@ -14,7 +14,7 @@ from gabormark.gabor.stencil import Stencil
 from gabormark.learn.objects.crops import read_crops
 from gabormark.learn.objects.views import Views, complex_noise
 from gabormark.learn.workspace import Shelf, Workspace
-from gabormark.locate.objects.cascade import Stage, describe
+from gabormark.locate.objects.cascade import Look, Stage
 from gabormark.locate.objects.layout import Layout
 from gabormark.locate.settings import ObjectSettings
 
@@ -25,21 +25,20 @@ _NOISE = (
 )
 _RIDGE = 0.07
 _CLIPS = (np.inf, 3.0, 3.0, 0.55)  # in median errors: for the first stages, and then for the rest
+_FEWEST_PROBES = 12
 _COARSEST_WAVELENGTH = 0.5
 
 
-def stage_stencils(settings: ObjectSettings, contrast_floor: float) -> list[Stencil]:
-    """The first stage, which sees the most shapes, has two octaves, and the others three."""
-    finest = np.geomspace(_COARSEST_WAVELENGTH, settings.finest_wavelength, settings.stages).tolist()
-    return [
-        Stencil(
-            (own, 2 * own, 4 * own)[: 3 if index else 2],
-            settings.orientations,
-            settings.bandwidth,
-            contrast_floor,
-        )
-        for index, own in enumerate(finest)
-    ]
+def stage_looks(layout: Layout, settings: ObjectSettings, contrast_floor: float) -> list[Look]:
+    """The first two stages see the most shapes, so they take half the probes, and the very first two octaves."""
+    sparse, looks = replace(layout, probes=layout.probes[: max(_FEWEST_PROBES, len(layout.probes) // 2)]), []
+    for index, own in enumerate(
+        np.geomspace(_COARSEST_WAVELENGTH, settings.finest_wavelength, settings.stages).tolist()
+    ):
+        wavelengths = (own, 2 * own, 4 * own) if index else (own, 2 * own)
+        stencil = Stencil(wavelengths, settings.orientations, settings.bandwidth, contrast_floor)
+        looks.append(Look(stencil, sparse if index < 2 else layout))
+    return looks
 
 
 def starting_shapes(
@@ -61,35 +60,36 @@ class Regression:
     workspace: Workspace
 
     def cascade(
-        self, stencils: Sequence[Stencil], views: Sequence[Views], random: np.random.Generator
+        self, looks: Sequence[Look], views: Sequence[Views], random: np.random.Generator
     ) -> list[list[Stage]]:
         """Each stage's models: one without each fold, and last, one of all the data."""
         bounds = np.cumsum([len(part.truth) for part in views])[:-1]
         truth = np.concatenate([part.truth for part in views])
         shapes = np.concatenate([starting_shapes(part, self.layout, random) for part in views])
         stages = []
-        for index, stencil in enumerate(stencils):
+        for index, look in enumerate(looks):
             targets = shapes + _clipped(truth - shapes, _CLIPS[min(index, len(_CLIPS) - 1)])
             if index:
-                errors = _clipped(truth - shapes, 3)[random.permutation(len(truth))]
+                errors = _clipped(truth - shapes, 3)[random.permutation(len(truth)), : self.layout.landmarks]
+                errors = self.layout.carried(errors.view(np.float32))
                 shapes = shapes + errors * random.choice(
                     np.array([-_NOISE, _NOISE], np.float32), (len(truth), 1)
                 )
             starts = np.split(shapes, bounds)
-            stages.append(self.stage(stencil, views, starts, np.split(targets, bounds)))
-            if index + 1 < len(stencils):
+            stages.append(self.stage(look, views, starts, np.split(targets, bounds)))
+            if index + 1 < len(looks):
                 shapes = np.concatenate(self.advance(stages[-1], views, starts))
         return stages
 
     def stage(
         self,
-        stencil: Stencil,
+        look: Look,
         views: Sequence[Views],
         shapes: Sequence[np.ndarray],
         targets: Sequence[np.ndarray],
     ) -> list[Stage]:
         jobs = list(zip(views, shapes, targets, strict=True))
-        arguments = stencil, self.layout, self.workspace.shelf
+        arguments = look, self.workspace.shelf
         sums: dict[int, np.ndarray] = {}
         for part, products in zip(
             views, self.workspace.map(_products, jobs, *arguments, description="Refining"), strict=True
@@ -100,17 +100,13 @@ class Regression:
         parts = [
             total - sums[fold] if fold in sums and len(sums) > 1 else total for fold in range(self.folds)
         ]
-        return [Stage(stencil, self._solve(products)) for products in [*parts, total]]
+        return [Stage(look, self._solve(products)) for products in [*parts, total]]
 
     def advance(
         self, stage: Sequence[Stage], views: Sequence[Views], shapes: Sequence[np.ndarray], times: int = 1
     ) -> list[np.ndarray]:
         jobs = [(part, own, stage[part.fold]) for part, own in zip(views, shapes, strict=True)]
-        return list(
-            self.workspace.map(
-                _advance, jobs, times, self.layout, self.workspace.shelf, description="Refining"
-            )
-        )
+        return list(self.workspace.map(_advance, jobs, times, self.workspace.shelf, description="Refining"))
 
     def _solve(self, products: np.ndarray) -> np.ndarray:
         from scipy.linalg import cho_factor, cho_solve
@@ -119,7 +115,7 @@ class Regression:
         gram, count = products[:, :size].copy(), products[-1, size - 1]
         gram[np.diag_indices(size - 1)] += _RIDGE * count * (100 / self.objects) ** 0.5
         factor = cho_factor(gram.T, lower=True, overwrite_a=True, check_finite=False)
-        return np.ascontiguousarray(cho_solve(factor, products[:, size:], check_finite=False), np.float32)
+        return np.ascontiguousarray(cho_solve(factor, products[:, size:], check_finite=False).T, np.float32)
 
 
 def _clipped(errors: np.ndarray, medians: float) -> np.ndarray:
@@ -128,19 +124,17 @@ def _clipped(errors: np.ndarray, medians: float) -> np.ndarray:
     return errors * np.minimum(1, medians * np.median(lengths, axis=0) / lengths)
 
 
-def _products(
-    job: tuple[Views, np.ndarray, np.ndarray], stencil: Stencil, layout: Layout, shelf: Shelf
-) -> np.ndarray:
-    """The features' products with themselves and with the corrections wanted."""
+def _products(job: tuple[Views, np.ndarray, np.ndarray], look: Look, shelf: Shelf) -> np.ndarray:
+    """The features' products with themselves, and with the landmarks' corrections."""
     views, shapes, targets = job
-    features, poses = describe(stencil, layout, views.into(read_crops(shelf, views.batch)), shapes)
-    corrections = ((targets - shapes) / poses[:, None]).view(np.float32)
+    features, poses = look(views.into(read_crops(shelf, views.batch)), shapes)
+    corrections = ((targets - shapes)[:, : look.layout.landmarks] / poses[:, None]).view(np.float32)
     return np.concatenate([features.T @ features, features.T @ corrections], axis=1)
 
 
-def _advance(job: tuple[Views, np.ndarray, Stage], times: int, layout: Layout, shelf: Shelf) -> np.ndarray:
+def _advance(job: tuple[Views, np.ndarray, Stage], times: int, shelf: Shelf) -> np.ndarray:
     views, shapes, stage = job
     view = views.into(read_crops(shelf, views.batch))
     for _ in range(times):
-        shapes = stage.moved(shapes, *describe(stage.stencil, layout, view, shapes))
+        shapes = stage(view, shapes)[0]
     return shapes

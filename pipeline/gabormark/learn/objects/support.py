@@ -4,7 +4,7 @@ import cv2
 import numpy as np
 
 from gabormark.learn.alignment import as_complex, as_points
-from gabormark.locate.objects.layout import Layout
+from gabormark.locate.objects.layout import Layout, levelling, motions
 
 _MARGIN = 0.12  # beyond the landmarks' hull
 _LEAST_BREADTH = 0.3  # either way from the long axis, for landmarks that lie in a line
@@ -13,7 +13,7 @@ _SPACING = 0.09
 
 def candidate_places(mean: np.ndarray) -> np.ndarray:
     """Places in and on the outline of the landmarks' hull."""
-    turn = np.exp(-0.5j * np.angle((mean**2).sum()))
+    turn = levelling(mean)
     points = mean * turn
     breadth = _LEAST_BREADTH if abs(mean).max() else 0.7
     margin = max(_MARGIN, breadth - np.ptp(points.imag) / 2)
@@ -33,26 +33,26 @@ def candidate_places(mean: np.ndarray) -> np.ndarray:
 
 
 def choose_layout(mean: np.ndarray, places: np.ndarray, stability: np.ndarray, count: int) -> Layout:
-    """Spread `count` probes over the landmarks and the places, favouring places whose `stability` is high."""
-    others = _spread(mean[:1], mean, np.ones(len(mean)), min(len(mean), count + count // 2) - 1)
-    landmark_probes = np.unique([0, *others])
-    wanted = max(count - len(landmark_probes), 0)
-    support = places[_spread(mean[landmark_probes], places, np.sqrt(stability), wanted)]
-    probes = np.concatenate([landmark_probes, len(mean) + np.arange(len(support))])
-    return Layout(np.concatenate([mean, support]), len(mean), probes)
+    """Spread `count` probes over the landmarks, and over the places with a leaning to high `stability`."""
+    probed = [0, *_spread(mean[:1], mean, np.ones(len(mean)), min(len(mean), count + count // 2) - 1)]
+    support = places[_spread(mean[probed], places, np.sqrt(stability), max(count - len(probed), 0))]
+    points = np.concatenate([mean, support])
+    probes = np.concatenate([probed, np.arange(len(mean), len(points))]).astype(int)
+    order = [0, *_spread(mean[:1], points[probes], np.ones(len(probes)), len(probes) - 1)]
+    return Layout(points, np.column_stack([np.eye(len(mean)), carry_to(support, mean)]), probes[order])
 
 
-def with_support(landmarks: np.ndarray, mean: np.ndarray, places: np.ndarray) -> np.ndarray:
-    """Where the places lie on objects, given in the standard pose as (N, landmarks): (N, landmarks + places).
-
-    They follow the landmarks' affine change, and then the nearer landmarks' own movements.
+def carry_to(places: np.ndarray, mean: np.ndarray) -> np.ndarray:
+    """How places move with the landmarks, (landmarks, places): with their pose, their affine change, and
+    then the nearer ones' own movements.
     """
 
-    def kernel(a: np.ndarray) -> np.ndarray:
-        return 30 * (1 + (a[:, None] * mean.conj()).real) + np.exp(-2 * abs(a[:, None] - mean) ** 2)
+    def kernel(points: np.ndarray) -> np.ndarray:
+        affine = 1 + (mean[:, None] * points.conj()).real
+        return 30 * affine + np.exp(-2 * abs(mean[:, None] - points) ** 2)
 
-    weights = np.linalg.solve(kernel(mean) + 0.1 * np.eye(len(mean)), kernel(places).T)
-    return np.concatenate([landmarks, places + (landmarks - mean) @ weights], axis=1)
+    weights = np.linalg.solve(kernel(mean) + 0.1 * np.eye(len(mean)), kernel(places))
+    return weights + np.linalg.pinv(motions(mean)) @ (motions(places) - motions(mean) @ weights)
 
 
 def _spread(taken: np.ndarray, places: np.ndarray, worth: np.ndarray, count: int) -> list[int]:

@@ -6,16 +6,16 @@ from math import ceil
 
 import numpy as np
 
-from gabormark.gabor.stencil import Stencil
 from gabormark.learn.objects.crops import read_crops
 from gabormark.learn.objects.logistic import Samples, fit_logistic
 from gabormark.learn.objects.regression import starting_shapes
 from gabormark.learn.objects.scenes import SceneBatch
 from gabormark.learn.objects.views import Views
 from gabormark.learn.workspace import ReadGrey, Shelf, Workspace
-from gabormark.locate.objects.cascade import View, describe, frame_view
+from gabormark.locate.objects.cascade import Look, View, frame_view
 from gabormark.locate.objects.chain import Chain
 
+_SHARES = 0.35, 0.2, 0.15
 _NEGATIVES = 6000
 _RIGHT = 0.2  # radii from the label, on average
 _WRONG = 0.3
@@ -67,24 +67,23 @@ def fit_verifiers(
     return fitted
 
 
-def verifier_stencil(stage: Stencil) -> Stencil:
-    return replace(stage, wavelengths=(0.22, 0.44, 0.88))
+def whole_look(finest: Look) -> Look:
+    return replace(finest, stencil=replace(finest.stencil, wavelengths=(0.22, 0.44, 0.88)))
 
 
 def _shares(chain: Chain) -> dict[int, float]:
     """The stages that prune, and the share of the screen's peaks that each passes on."""
-    return {1: 0.3, len(chain.stages) // 2: 0.15, len(chain.stages) - 2: 0.12}
+    return {1: _SHARES[0], len(chain.stages) // 2: _SHARES[1], len(chain.stages) - 2: _SHARES[2]}
 
 
 def _trace(chain: Chain, view: View, shapes: np.ndarray) -> tuple[list[np.ndarray], np.ndarray]:
     """What each verifier would see as the shapes go through every stage, and where they end."""
     seen = []
     for index, stage in enumerate(chain.stages):
-        features, poses = describe(stage.stencil, chain.layout, view, shapes)
-        shapes = stage.moved(shapes, features, poses)
+        shapes, features = stage(view, shapes)
         if index in _shares(chain):
             seen.append(features)
-    return [*seen, describe(chain.stencil, chain.layout, view, shapes)[0]], shapes
+    return [*seen, chain.look(view, shapes)[0]], shapes
 
 
 def _positives(job: tuple[Views, Chain], seed: int, shelf: Shelf) -> _Shelved:
@@ -104,7 +103,11 @@ def _negatives(
 ) -> _Shelved:
     batch, chain = job
     random, each = np.random.default_rng([seed, batch.number]), ceil(count / batch.count)
-    found = [[np.empty((0, len(chain.stages[-1].moves)), np.float32)] * (len(_shares(chain)) + 1)]
+    widths = [
+        *(chain.stages[index].moves.shape[1] for index in _shares(chain)),
+        chain.stages[-1].moves.shape[1],
+    ]
+    found = [[np.empty((0, width), np.float32) for width in widths]]
     doubtful: list[bool] = []
     for scene in batch.scenes(chain.screen.window, read_grey, random):
         centres, poses = replace(chain.screen, window=scene.window)(scene.pyramid)

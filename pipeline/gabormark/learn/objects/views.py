@@ -9,8 +9,7 @@ from gabormark.gabor.pyramid import Pyramid
 from gabormark.gabor.stencil import Sites
 from gabormark.learn.objects.batches import Batch, spread_over_folds
 from gabormark.learn.objects.crops import Cropped
-from gabormark.learn.objects.support import with_support
-from gabormark.locate.objects.cascade import View
+from gabormark.locate.objects.cascade import QUARTER_TURN, View
 from gabormark.locate.objects.layout import Layout
 
 _STRETCH = 0.03
@@ -51,7 +50,7 @@ class Views:
         origin, straight, mirrored = self.maps.T[..., None]
 
         def view(points: np.ndarray, poses: np.ndarray) -> Sites:
-            axes = poses[:, None] * np.array([1, 1j], np.complex64)
+            axes = poses[:, None] * QUARTER_TURN
             places = origin + straight * points + mirrored * points.conj()
             return Sites(pyramid, self.crops, places, straight * axes + mirrored * axes.conj())
 
@@ -102,7 +101,7 @@ class Objects:
             standard[flipped] = mirror.turn * standard[flipped][:, mirror.pairs].conj() + mirror.lean
             hidden[flipped] = hidden[flipped][:, mirror.pairs]
             maps[flipped, 1:] = mirror.turn * np.stack([poses * skews.conj(), poses], axis=1)[flipped]
-        shapes = with_support(standard, *np.split(self.layout.mean, [self.layout.landmarks]))
+        shapes = self.layout.mean + (standard - self.layout.mean[: self.layout.landmarks]) @ self.layout.carry
         truth = (shapes - skews[:, None] * shapes.conj()) / (1 - abs(skews[:, None]) ** 2)
         return Views(
             batch.number, batch.fold, crops, maps.astype(np.complex64), truth.astype(np.complex64), hidden

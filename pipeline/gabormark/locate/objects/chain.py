@@ -6,8 +6,7 @@ from math import ceil
 import numpy as np
 
 from gabormark.gabor.pyramid import Pyramid
-from gabormark.gabor.stencil import Stencil
-from gabormark.locate.objects.cascade import Stage, View, describe, frame_view
+from gabormark.locate.objects.cascade import Look, Stage, frame_view
 from gabormark.locate.objects.layout import Layout
 from gabormark.locate.objects.screen import Screen
 
@@ -29,14 +28,17 @@ class Constellations:
 @dataclass(frozen=True, eq=False)
 class Chain:
     """A finished shape's score is the last stage verifier's, which sees detail, plus that of `verifier`,
-    which sees the whole object through `stencil`.
+    whose `look` sees the whole object.
     """
 
-    layout: Layout
     screen: Screen
     stages: tuple[Stage, ...]
-    stencil: Stencil
+    look: Look
     verifier: np.ndarray
+
+    @property
+    def layout(self) -> Layout:
+        return self.look.layout
 
     def __call__(self, pyramid: Pyramid, least_score: float, fewest: int = 1) -> Constellations:
         """Every constellation that scores at least `least_score`, and the `fewest` best in any case."""
@@ -45,27 +47,22 @@ class Chain:
         if not peaks:
             return Constellations(shapes, scores, shapes)
         for stage in self.stages:
-            shapes, verdicts = self._apply(stage, view, shapes)
+            verdicts = np.empty(len(shapes), np.float32)
+            for block in _blocks(shapes):
+                shapes[block], features = stage(view, shapes[block])
+                if stage.verifier is not None:
+                    verdicts[block] = features @ stage.verifier
             if stage.verifier is not None:
-                order = np.argsort(-verdicts, kind="stable")
+                order = (-verdicts).argsort(kind="stable")
                 count = max(ceil(stage.share * peaks), np.count_nonzero(verdicts > stage.threshold))
                 others.append(shapes[order[count:]])
                 shapes, scores = shapes[order[:count]], verdicts[order[:count]]
         for block in _blocks(shapes):
-            scores[block] += describe(self.stencil, self.layout, view, shapes[block])[0] @ self.verifier
-        order = np.argsort(-scores, kind="stable")
+            scores[block] += self.look(view, shapes[block])[0] @ self.verifier
+        order = (-scores).argsort(kind="stable")
         shapes, scores = shapes[order], scores[order]
         distinct, kept = self._distinct(shapes, scores, least_score, fewest)
         return Constellations(distinct, scores[kept], np.concatenate([shapes, *reversed(others)]))
-
-    def _apply(self, stage: Stage, view: View, shapes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        moved, verdicts = np.empty_like(shapes), np.zeros(len(shapes), np.float32)
-        for block in _blocks(shapes):
-            features, poses = describe(stage.stencil, self.layout, view, shapes[block])
-            moved[block] = stage.moved(shapes[block], features, poses)
-            if stage.verifier is not None:
-                verdicts[block] = features @ stage.verifier
-        return moved, verdicts
 
     def _distinct(
         self, shapes: np.ndarray, scores: np.ndarray, least_score: float, fewest: int

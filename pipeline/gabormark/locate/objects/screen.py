@@ -12,8 +12,9 @@ from gabormark.gabor.dense import CHANNELS, Taps
 from gabormark.gabor.pyramid import Pyramid
 from gabormark.locate.objects.sheets import Search, Sheet, plan_sheets
 
-FEWEST_PEAKS = 32
-_PLACES_A_PEAK = 350  # so that a larger frame or a wider search gets as close a look
+_FEWEST_PEAKS = 16
+_PLACES_A_PEAK = 170  # a larger frame or a wider search has more places that mislead,
+_PEAKS_A_ROOT = 0.6  # but past some size it costs less to rely on the threshold
 _MOST_PEAKS = 8  # times the usual count, however many pass the threshold
 _NEIGHBOURS = np.ones((3, 3), np.uint8)
 
@@ -75,7 +76,7 @@ class Screen:
             found.append((*sheet.places(cells), scores))
             places += sheet.places_searched
         centres, steps, scores = map(np.concatenate, zip(*found, strict=True))
-        usual = max(FEWEST_PEAKS, places // _PLACES_A_PEAK)
+        usual = max(_FEWEST_PEAKS, min(places // _PLACES_A_PEAK, int(_PEAKS_A_ROOT * places**0.5)))
         count = min(max(usual, np.count_nonzero(scores > self.threshold)), _MOST_PEAKS * usual)
         best = np.argsort(-scores, kind="stable")[:count]
         return centres[best], steps[best] * self.window.radius
@@ -84,9 +85,9 @@ class Screen:
         """The flat index and the score of each local maximum."""
         scores = _template_taps(self, *sheet.tile_of.shape)(channels, sheet.tile_of.size)
         scores = scores.reshape(sheet.tile_of.shape)
-        scores[sheet.tile_of < 0] = -np.inf
-        cells = np.flatnonzero((scores >= cv2.dilate(scores, _NEIGHBOURS)) & (sheet.tile_of >= 0))
-        return cells, scores.ravel()[cells] + self.template[-1]
+        scores[sheet.unsearched] = -np.inf
+        cells = ((scores >= cv2.dilate(scores, _NEIGHBOURS)) > sheet.unsearched).ravel().nonzero()[0]
+        return cells, scores.take(cells) + self.template[-1]
 
 
 @lru_cache(maxsize=256)

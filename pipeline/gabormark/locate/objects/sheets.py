@@ -41,7 +41,7 @@ class Sheet:
     steps: np.ndarray
 
     def draw(self, pyramid: Pyramid) -> np.ndarray:
-        image = np.zeros(np.multiply(self.tile_of.shape, CELL), np.uint8)
+        image = np.zeros([side * CELL for side in self.tile_of.shape], np.uint8)
         for (x, y, width, height), origin, step in zip(
             self.boxes, self.origins.tolist(), self.steps.tolist(), strict=True
         ):
@@ -50,8 +50,12 @@ class Sheet:
         return image
 
     @cached_property
+    def unsearched(self) -> np.ndarray:
+        return self.tile_of < 0
+
+    @cached_property
     def places_searched(self) -> int:
-        return np.count_nonzero(self.tile_of >= 0)
+        return int((~self.unsearched).sum())
 
     @cached_property
     def quarter_turned(self) -> "Sheet":
