@@ -15,8 +15,7 @@ import gabormark
 from gabormark.gabor import dense
 from gabormark.gabor.bank import Bank
 from gabormark.gabor.pyramid import Pyramid
-from gabormark.gabor.stencil import Sites, Stencil, jets
-from gabormark.locate.objects.cascade import frame_view
+from gabormark.gabor.stencil import Stencil, View, jets
 from gabormark.locate.objects.sheets import Search, plan_sheets
 
 STENCIL = Stencil((0.25, 0.5, 1.0), 4, 0.72, 1.0)
@@ -29,7 +28,7 @@ def texture(seed, side=400, blur=6):
 
 
 def look(grey, points, pose):
-    return STENCIL.responses(frame_view(Pyramid.of(grey))(np.complex64([points]), np.complex64([pose])))
+    return STENCIL.responses(View(Pyramid.of(grey)), np.complex64([points]), np.complex64([pose]))
 
 
 def likeness(one, other):
@@ -73,10 +72,9 @@ def test_taps_never_leave_the_frame(size, pose):
 def test_a_crop_gives_the_same_jets_as_its_frame():
     pyramid, points = Pyramid.of(texture(1, 900)), np.complex64([[400 + 420j, 480 + 400j]])
     crops = Pyramid.joined([Pyramid.of(texture(2, 40)), pyramid.around(points, 5, 10, 1)])
-    whole = frame_view(pyramid)(points, np.complex64([60 + 10j]))
     assert len(crops.pixels) < len(pyramid.pixels) / 50
-    cropped = STENCIL.responses(Sites(crops, np.array([1]), points, whole.axes))
-    np.testing.assert_allclose(cropped, STENCIL.responses(whole), atol=1e-2)
+    views = View(crops, np.array([1])), View(pyramid)
+    np.testing.assert_allclose(*(STENCIL.responses(view, points, np.complex64([60 + 10j])) for view in views), atol=1e-2)
 
 
 def test_a_deep_image_with_a_narrow_range_keeps_its_detail():

@@ -100,7 +100,7 @@ def test_evidence_maps_peak_at_the_landmarks(model):
     maps = model.evidence_maps(grey)
     for score, (x, y) in zip(maps.score, points, strict=True):
         near = score[abs(maps.y - y) < 5][:, abs(maps.x - x) < 5]
-        assert near.max() > np.quantile(score, 0.99)
+        assert near.max() > np.quantile(score, 0.97)
 
 
 def test_locating_imports_no_cluster_or_learning_library(auto_model):

@@ -4,25 +4,33 @@ import os
 import stat
 import tempfile
 from collections.abc import Callable
-from functools import cache, wraps
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 _OPTIONS: dict[str, Any] = {"fastmath": True, "error_model": "numpy", "nogil": True}
 
 
-def compiled(function: Callable[..., None]) -> Callable[..., None]:
+class compiled:
     """Compile on first use, so that a process which only reads a model never imports numba."""
 
-    @wraps(function)
-    def call(*arguments: Any) -> None:
-        _dispatcher(function)(*arguments)
+    def __init__(self, function: Callable[..., None]) -> None:
+        self._function = function
 
-    return call
+    def __call__(self, *arguments: Any) -> None:
+        self._dispatcher(*arguments)
+
+    @property
+    def _numba_type_(self) -> Any:
+        """What lets one compiled loop call another."""
+        return self._dispatcher._numba_type_
+
+    @cached_property
+    def _dispatcher(self) -> Any:
+        return _cached_on_disk(self._function)
 
 
-@cache
-def _dispatcher(function: Callable[..., None]) -> Callable[..., None]:
+def _cached_on_disk(function: Callable[..., None]) -> Any:
     """numba caches beside the source, or else in the user's cache folder."""
     import numba
 

@@ -1,8 +1,8 @@
 """A small bank at every place of an image: two octaves of four orientations, on a grid of cells."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import lru_cache
+from typing import NamedTuple
 
 import cv2
 import numpy as np
@@ -13,12 +13,14 @@ CELL = 4  # pixels
 CHANNELS = 16
 _WAVELENGTH, _DEVIATION, _REACH = 4.0, 1.5, 3
 _SHIFTED = np.roll(np.arange(CHANNELS).reshape(4, 4), 2, axis=1).ravel()
+_BAND = 8  # rows of the result
 _BLOCK = 512  # places at once, whose sources stay in the nearest cache
 _GROUP = 4  # taps that one pass of the compiled loop takes
 
+Filters = tuple[np.ndarray, np.ndarray, np.ndarray]  # plain `Taps`, which numba recognises sooner
 
-@dataclass(frozen=True, eq=False)
-class Taps:
+
+class Taps(NamedTuple):
     """Sparse filters over a flat array: row r of the result is Σ weights[t] · source[i + offsets[t]], for t
     from bounds[r] to bounds[r + 1]. An image's rows run on into each other, which spoils only its margins.
     """
@@ -52,12 +54,10 @@ def channels(image: np.ndarray, contrast_floor: float) -> np.ndarray:
     """
     height, width = image.shape[0] // CELL, image.shape[1] // CELL
     out = np.empty((4, 4 * height, width), np.float32)
-    fine = np.empty((8 * height, 2 * width), np.float32)
-    _magnitudes(_responses(image), fine.reshape(-1))
-    cv2.pyrDown(fine, dst=out[0])
-    flat = out.reshape(4, -1)
-    flat[2:] = _responses(cv2.pyrDown(image))
-    _magnitudes(flat[2:], flat[1])
+    fine = np.empty((1, 4, 4 * height * width), np.float32)
+    _respond(image, fine)
+    cv2.pyrDown(fine.reshape(8 * height, 2 * width), dst=out[0])
+    _respond(cv2.pyrDown(image), out[1:].reshape(3, 4, -1))
     flat = out.reshape(CHANNELS, -1)
     for octave in flat[:4], flat[4:]:
         _normalise(octave, width, contrast_floor**2)
@@ -71,17 +71,13 @@ def quarter_turned(channels: np.ndarray) -> np.ndarray:
     return np.ascontiguousarray(turned)
 
 
-def _responses(image: np.ndarray) -> np.ndarray:
-    """Real and imaginary parts at every second pixel: (2, orientations · height / 2 · width / 2)."""
-    height, width = image.shape[0] // 2, image.shape[1] // 2
-    phases = np.empty((2, 2, height, width), np.float32)
-    _split_phases(np.ascontiguousarray(image).view("<u2"), phases)
-    down, across = _separable_filters(height, width)
-    return across(down(phases, height * width), height * width).reshape(2, -1)
+def _respond(image: np.ndarray, out: np.ndarray) -> None:
+    """Fill `out`, (1 or 3, orientations, places), for every second pixel: magnitudes, and then both parts."""
+    _filter_bands(np.ascontiguousarray(image).view("<u2"), *_separable_filters(image.shape[1] // 2), out)
 
 
 @lru_cache(maxsize=64)
-def _separable_filters(height: int, width: int) -> tuple[Taps, Taps]:
+def _separable_filters(width: int) -> tuple[Filters, Filters]:
     """A round Gabor filter is a product of two 1-D ones. Both work on the four phases of the pixels."""
     steps = np.arange(-_REACH, _REACH + 1)
     envelope = np.exp(-(steps**2) / (2 * _DEVIATION**2))
@@ -94,10 +90,10 @@ def _separable_filters(height: int, width: int) -> tuple[Taps, Taps]:
     def taps(offsets: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         return offsets[abs(weights) > 1e-6], weights[abs(weights) > 1e-6]
 
-    straight, slanted, size = wave(_WAVELENGTH), wave(_WAVELENGTH * 2**0.5), height * width
+    straight, slanted = wave(_WAVELENGTH), wave(_WAVELENGTH * 2**0.5)
     vertical = [envelope, straight.real, straight.imag, slanted.real, slanted.imag]
     down = [
-        taps((2 * phase + steps % 2) * size + steps // 2 * width, kernel)
+        taps(((2 * phase + steps % 2) * (_BAND + _REACH) + steps // 2 + 2) * width, kernel)
         for kernel in vertical
         for phase in range(2)
     ]
@@ -110,9 +106,9 @@ def _separable_filters(height: int, width: int) -> tuple[Taps, Taps]:
             [none, none, none, slanted.conj(), -1j * slanted.conj()],
         ]
     )
-    offsets = (2 * np.arange(len(vertical))[:, None] + steps % 2) * size + steps // 2
+    offsets = (2 * np.arange(len(vertical))[:, None] + steps % 2) * _BAND * width + steps // 2
     across = [taps(offsets, kernel) for part in (bank.real, bank.imag) for kernel in part]
-    return Taps.of(down), Taps.of(across)
+    return Taps.of(down)[:], Taps.of(across)[:]
 
 
 @compiled
@@ -145,18 +141,28 @@ def _correlate(
 
 
 @compiled
-def _split_phases(pairs: np.ndarray, phases: np.ndarray) -> None:
-    for y in range(len(pairs)):
-        for x in range(pairs.shape[1]):
-            phases[0, y % 2, y // 2, x] = np.int32(pairs[y, x] & 255)
-            phases[1, y % 2, y // 2, x] = np.int32(pairs[y, x] >> 8)
-
-
-@compiled
-def _magnitudes(parts: np.ndarray, out: np.ndarray) -> None:
-    """Not cv2.magnitude, whose rounding follows the arrays' addresses, and so differs from run to run."""
-    for i in range(len(out)):
-        out[i] = np.sqrt(parts[0, i] ** 2 + parts[1, i] ** 2)
+def _filter_bands(pairs: np.ndarray, down: Filters, across: Filters, out: np.ndarray) -> None:
+    """A few rows at a time, so that nothing but the result leaves the cache."""
+    height, width = pairs.shape
+    phases = np.empty((2, 2, _BAND + _REACH, width), np.float32)
+    columns, parts = np.empty((10, _BAND * width), np.float32), np.empty((8, _BAND * width), np.float32)
+    for top in range(0, height // 2, _BAND):
+        for y in range(2 * (_BAND + _REACH)):
+            row = pairs[min(max(2 * top + y - 4, 0), height - 1)]
+            for x in range(width):
+                phases[0, y % 2, y // 2, x] = np.int32(row[x] & 255)
+                phases[1, y % 2, y // 2, x] = np.int32(row[x] >> 8)
+        _correlate(phases.reshape(-1), down[0], down[1], down[2], columns)
+        _correlate(columns.reshape(-1), across[0], across[1], across[2], parts)
+        count = min(_BAND, height // 2 - top) * width
+        for orientation in range(4):
+            magnitudes = out[0, orientation, top * width :]
+            for i in range(count):
+                magnitudes[i] = np.sqrt(parts[orientation, i] ** 2 + parts[4 + orientation, i] ** 2)
+            for part in range(1, len(out)):
+                kept, own = out[part, orientation, top * width :], parts[4 * part - 4 + orientation]
+                for i in range(count):
+                    kept[i] = own[i]
 
 
 @compiled

@@ -7,6 +7,7 @@ from the pyramid level that suits their spacing, and one matrix product applies 
 from dataclasses import dataclass
 from functools import cached_property
 from math import exp, log2, pi, sqrt
+from typing import NamedTuple
 
 import numpy as np
 
@@ -19,21 +20,20 @@ FEATURES_A_FILTER = 5
 _REACH = 2.3  # in standard deviations of the envelope
 
 
-@dataclass(frozen=True, eq=False)
-class Sites:
-    """Where to look. `points` is (N, P) complex64, in frame pixels. `axes` is (N, 2) complex64: the steps in
-    the frame for one unit along the object's x and y. `pictures`, (N,), index the pyramid's pictures.
+class View(NamedTuple):
+    """Where each of N sets of points lies in a pyramid. With a single row, all of them lie alike.
+
+    A point z lies at a + b·z + c·conj(z) in its picture, for its row (a, b, c) of `maps`, (N, 3) complex64.
     """
 
     pyramid: Pyramid
-    pictures: np.ndarray
-    points: np.ndarray
-    axes: np.ndarray
+    pictures: np.ndarray = np.zeros(1, np.int64)
+    maps: np.ndarray = np.array([[0, 1, 0]], np.complex64)
 
 
 @dataclass(frozen=True, eq=False)
 class Stencil:
-    """A bank whose frequencies are in cycles a unit of the object, applied at `Sites`.
+    """A bank whose frequencies are in cycles a unit of the object.
 
     `contrast_floor` is in grey levels: weaker responses are not amplified to unit energy.
     """
@@ -43,16 +43,16 @@ class Stencil:
     bandwidth: float
     contrast_floor: float
 
-    def responses(self, sites: Sites) -> np.ndarray:
-        """(6, orientation, N, wavelength, P): the real and imaginary parts of the response, and then of its
-        first moments along and across the wave.
+    def responses(self, view: View, points: np.ndarray, poses: np.ndarray) -> np.ndarray:
+        """At points, (N, P) complex64, in poses, (N,): the object's x axis as a complex number.
+
+        Returns (6, orientation, N, wavelength, P): the real and imaginary parts of the response, and then of
+        its first moments along and across the wave.
         """
         offsets, kernels, spacings = self._filters
-        taps = np.empty((len(sites.points), len(spacings), sites.points.shape[1], len(offsets)), np.float32)
-        pyramid = sites.pyramid
-        _read_taps(
-            pyramid.pixels, pyramid.windows, sites.pictures, sites.points, sites.axes, spacings, offsets, taps
-        )
+        taps = np.empty((len(points), len(spacings), points.shape[1], len(offsets)), np.float32)
+        (pyramid, pictures, maps), points = view, np.ascontiguousarray(points)
+        _read_taps(pyramid.pixels, pyramid.windows, pictures, maps, points, poses, spacings, offsets, taps)
         return (kernels @ taps.reshape(-1, len(offsets)).T).reshape(6, self.orientations, *taps.shape[:3])
 
     def features(self, responses: np.ndarray, spare_columns: int = 0) -> np.ndarray:
@@ -95,8 +95,9 @@ def _read_taps(
     pixels: np.ndarray,
     windows: np.ndarray,
     pictures: np.ndarray,
+    maps: np.ndarray,
     points: np.ndarray,
-    axes: np.ndarray,
+    poses: np.ndarray,
     spacings: np.ndarray,
     offsets: np.ndarray,
     taps: np.ndarray,
@@ -108,11 +109,13 @@ def _read_taps(
     xs, ys = np.empty(total, np.float32), np.empty(total, np.float32)
     places, corners = np.empty(total, np.uint32), np.empty(total, np.uint32)
     for n in range(len(points)):
-        x_axis, y_axis = axes[n, 0], axes[n, 1]
+        origin, straight, mirrored = maps[n % len(maps)]
+        x_axis = straight * poses[n] + mirrored * np.conj(poses[n])
+        y_axis = 1j * (straight * poses[n] - mirrored * np.conj(poses[n]))
         size = max(sqrt(abs(x_axis.real * y_axis.imag - x_axis.imag * y_axis.real)), 1e-3)
         for row in range(len(spacings)):
             spacing = size * spacings[row]
-            window = windows[pictures[n], min(max(int(log2(spacing) + 0.15), 0), LEVELS - 1)]
+            window = windows[pictures[n % len(pictures)], min(max(int(log2(spacing) + 0.15), 0), LEVELS - 1)]
             width, height, shrink = window[1], window[2], 1 / (1 << window[5])
             # Undo the loss of amplitude to the level's blur and to bilinear interpolation.
             blur = (0.5 - shrink * shrink / 3) / (spacing * shrink) ** 2
@@ -121,10 +124,8 @@ def _read_taps(
                 step = (x_axis * offsets[t].real + y_axis * offsets[t].imag) * (spacings[row] * shrink)
                 across[t], down[t] = step.real, step.imag
             for p in range(points.shape[1]):
-                x, y = (
-                    single(points[n, p].real * shrink - window[3]),
-                    single(points[n, p].imag * shrink - window[4]),
-                )
+                place = (origin + straight * points[n, p] + mirrored * np.conj(points[n, p])) * shrink
+                x, y = single(place.real - window[3]), single(place.imag - window[4])
                 first = np.uint64(p * count)
                 for t in range(count):
                     xs[first + np.uint64(t)], ys[first + np.uint64(t)] = x + across[t], y + down[t]

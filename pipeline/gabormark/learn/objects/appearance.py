@@ -62,16 +62,16 @@ def _sample(
             np.complex64
         )
 
-    labels = view(near(views.truth[:, : layout.landmarks], _JITTER), layout.fit(views.truth)[1])
-    shelf.put(f"samples/{views.batch}/jets", unit_jets(stencil, labels)[0])
+    labels = (near(views.truth[:, : layout.landmarks], _JITTER), layout.fit(views.truth)[1])
+    shelf.put(f"samples/{views.batch}/jets", unit_jets(stencil, view, *labels)[0])
     shapes = starting_shapes(views, layout, random, 0.5)
     for stage in chain.stages[1:]:
         shapes = stage(view, shapes)[0]
-    ends = view(shapes[:, : layout.landmarks], layout.fit(shapes)[1])
-    shelf.put(f"samples/{views.batch}/features", local_features(detail, ends))
+    ends = (shapes[:, : layout.landmarks], layout.fit(shapes)[1])
+    shelf.put(f"samples/{views.batch}/features", local_features(detail, view, *ends))
     places = near(random.choice(layout.mean, (count, 1)).astype(np.complex64), 0.3)
     turns = np.exp(2j * np.pi * random.random(count)).astype(np.complex64)
-    return unit_jets(stencil, view(places, turns))[0][:, 0]
+    return unit_jets(stencil, view, places, turns)[0][:, 0]
 
 
 def _fit_background(jets: np.ndarray, seed: int) -> Mixture:

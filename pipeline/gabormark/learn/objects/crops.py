@@ -7,11 +7,10 @@ import cv2
 import numpy as np
 
 from gabormark.gabor.pyramid import Pyramid
-from gabormark.gabor.stencil import TAPS_A_WAVELENGTH, Stencil, jets
+from gabormark.gabor.stencil import TAPS_A_WAVELENGTH, Stencil, View, jets
 from gabormark.learn.objects.batches import Batch, Frame
 from gabormark.learn.objects.support import carry_to
 from gabormark.learn.workspace import ReadGrey, Shelf
-from gabormark.locate.objects.cascade import frame_view
 
 _MARGIN = 0.5  # radii around the landmarks, for shapes that start in the wrong place
 _LEVEL_MARGIN = 10  # pixels of each level, for the filters' reach
@@ -83,7 +82,7 @@ def _survey(pyramid: Pyramid, frame: Frame, cropping: Cropping) -> tuple[np.ndar
     moves = (frame.shapes[frame.usable] - centres) / poses - cropping.mean
     places = cropping.places + moves @ carry_to(cropping.places, cropping.mean)
     points = (centres + poses * places).astype(np.complex64)
-    found = jets(_SURVEY.responses(frame_view(pyramid)(points, poses[:, 0].astype(np.complex64))))
+    found = jets(_SURVEY.responses(View(pyramid), points, poses[:, 0].astype(np.complex64)))
     found = found.reshape(*points.shape, -1)
     energies = (abs(found) ** 2).mean(axis=2, keepdims=True)
     typical = energies.mean(axis=1, keepdims=True)

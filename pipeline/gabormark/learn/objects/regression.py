@@ -30,7 +30,7 @@ _COARSEST_WAVELENGTH = 0.5
 
 
 def stage_looks(layout: Layout, settings: ObjectSettings, contrast_floor: float) -> list[Look]:
-    """The first two stages see the most shapes, so they take half the probes, and the very first two octaves."""
+    """The first two stages see the most shapes, so they take half the probes, and the first two octaves."""
     sparse, looks = replace(layout, probes=layout.probes[: max(_FEWEST_PROBES, len(layout.probes) // 2)]), []
     for index, own in enumerate(
         np.geomspace(_COARSEST_WAVELENGTH, settings.finest_wavelength, settings.stages).tolist()
@@ -71,7 +71,7 @@ class Regression:
             targets = shapes + _clipped(truth - shapes, _CLIPS[min(index, len(_CLIPS) - 1)])
             if index:
                 errors = _clipped(truth - shapes, 3)[random.permutation(len(truth)), : self.layout.landmarks]
-                errors = self.layout.carried(errors.view(np.float32))
+                errors = (errors @ self.layout.carry).astype(np.complex64)
                 shapes = shapes + errors * random.choice(
                     np.array([-_NOISE, _NOISE], np.float32), (len(truth), 1)
                 )

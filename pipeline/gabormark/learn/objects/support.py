@@ -39,7 +39,8 @@ def choose_layout(mean: np.ndarray, places: np.ndarray, stability: np.ndarray, c
     points = np.concatenate([mean, support])
     probes = np.concatenate([probed, np.arange(len(mean), len(points))]).astype(int)
     order = [0, *_spread(mean[:1], points[probes], np.ones(len(probes)), len(probes) - 1)]
-    return Layout(points, np.column_stack([np.eye(len(mean)), carry_to(support, mean)]), probes[order])
+    carry = np.ascontiguousarray(np.column_stack([np.eye(len(mean)), carry_to(support, mean)]))
+    return Layout(points, carry, probes[order])
 
 
 def carry_to(places: np.ndarray, mean: np.ndarray) -> np.ndarray:

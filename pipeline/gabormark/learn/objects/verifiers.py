@@ -6,13 +6,14 @@ from math import ceil
 
 import numpy as np
 
+from gabormark.gabor.stencil import View
 from gabormark.learn.objects.crops import read_crops
 from gabormark.learn.objects.logistic import Samples, fit_logistic
 from gabormark.learn.objects.regression import starting_shapes
 from gabormark.learn.objects.scenes import SceneBatch
 from gabormark.learn.objects.views import Views
 from gabormark.learn.workspace import ReadGrey, Shelf, Workspace
-from gabormark.locate.objects.cascade import Look, View, frame_view
+from gabormark.locate.objects.cascade import Look
 from gabormark.locate.objects.chain import Chain
 
 _SHARES = 0.35, 0.2, 0.15
@@ -114,7 +115,7 @@ def _negatives(
         mistakes = np.flatnonzero(scene.mistakes(centres, poses, _WRONG))[: each + 4]
         if len(mistakes):
             starts = chain.layout.placed(centres[mistakes], poses[mistakes])
-            seen, shapes = _trace(chain, frame_view(scene.pyramid), starts)
+            seen, shapes = _trace(chain, View(scene.pyramid), starts)
             wrong = scene.mistakes(*chain.layout.fit(shapes), _WRONG)
             found.append([features[wrong] for features in seen])
             doubtful += [scene.doubtful] * int(wrong.sum())

@@ -6,10 +6,9 @@ from math import ceil
 import numpy as np
 
 from gabormark.gabor.pyramid import Pyramid
-from gabormark.gabor.stencil import Sites
+from gabormark.gabor.stencil import View
 from gabormark.learn.objects.batches import Batch, spread_over_folds
 from gabormark.learn.objects.crops import Cropped
-from gabormark.locate.objects.cascade import QUARTER_TURN, View
 from gabormark.locate.objects.layout import Layout
 
 _STRETCH = 0.03
@@ -30,7 +29,7 @@ class Mirror:
 
 @dataclass(frozen=True, eq=False)
 class Views:
-    """A point z of a view lies at a + b·z + c·conj(z) in its frame, for its row (a, b, c) of `maps`.
+    """The rows of a `View` of one batch's crops.
 
     `truth`, (N, points), is the labelled shape in the view, in about the standard pose.
     """
@@ -47,14 +46,7 @@ class Views:
         return abs(self.maps[:, 2]) > abs(self.maps[:, 1])
 
     def into(self, pyramid: Pyramid) -> View:
-        origin, straight, mirrored = self.maps.T[..., None]
-
-        def view(points: np.ndarray, poses: np.ndarray) -> Sites:
-            axes = poses[:, None] * QUARTER_TURN
-            places = origin + straight * points + mirrored * points.conj()
-            return Sites(pyramid, self.crops, places, straight * axes + mirrored * axes.conj())
-
-        return view
+        return View(pyramid, self.crops, self.maps)
 
     def __getitem__(self, rows: np.ndarray) -> "Views":
         return replace(

@@ -1,27 +1,14 @@
 """Stages of linear regression from the jets at a shape's points to a better shape, coarse to fine."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
-from gabormark.gabor.pyramid import Pyramid
-from gabormark.gabor.stencil import Sites, Stencil
+from gabormark.gabor.compiled import compiled
+from gabormark.gabor.stencil import Stencil, View
 from gabormark.locate.objects.layout import Layout
 
 _SHAPE_GAIN = 50.0  # brings a shape's deviations to the size of its jets, for the ridge's sake
-QUARTER_TURN = np.array([1, 1j], np.complex64)
-
-# From points, (N, P), and poses, (N,), to where they are in the pixels.
-View = Callable[[np.ndarray, np.ndarray], Sites]
-
-
-def frame_view(pyramid: Pyramid) -> View:
-    def view(points: np.ndarray, poses: np.ndarray) -> Sites:
-        pictures = np.zeros(len(points), np.int64)
-        return Sites(pyramid, pictures, np.ascontiguousarray(points), poses[:, None] * QUARTER_TURN)
-
-    return view
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,13 +19,12 @@ class Look:
     layout: Layout
 
     def __call__(self, view: View, shapes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Each shape's features (its probes' jets, their deviations from the mean, and a one), and its pose."""
-        poses, residuals = self.layout.residuals(shapes)
-        spare = 2 * residuals.shape[1] + 1
-        sites = view(shapes.take(self.layout.probes, axis=1), poses)
-        features = self.stencil.features(self.stencil.responses(sites), spare)
-        features[:, -spare:-1] = (residuals * (_SHAPE_GAIN / poses)[:, None]).view(np.float32)
-        features[:, -1] = 1
+        """Each shape's features (its probes' jets and deviations from the mean, and a one), and its pose."""
+        layout, probes = self.layout, self.layout.probes
+        centres, poses = layout.fit(shapes)
+        responses = self.stencil.responses(view, shapes.take(probes, axis=1), poses)
+        features = self.stencil.features(responses, spare_columns=2 * len(probes) + 1)
+        _add_deviations(shapes, centres, poses, layout.mean, probes, features)
         return features, poses
 
 
@@ -59,4 +45,33 @@ class Stage:
     def __call__(self, view: View, shapes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The better shapes, and the features of those given."""
         features, poses = self.look(view, shapes)
-        return shapes + poses[:, None] * self.look.layout.carried(features @ self.moves.T), features
+        moved = shapes.copy()
+        _move(features, self.moves, self.look.layout.carry, poses, moved)
+        return moved, features
+
+
+@compiled
+def _add_deviations(
+    shapes: np.ndarray, centres: np.ndarray, poses: np.ndarray, mean: np.ndarray, probes: np.ndarray, features: np.ndarray
+) -> None:
+    first = features.shape[1] - 2 * len(probes) - 1
+    for n in range(len(shapes)):
+        inverse = np.conj(poses[n]) * (1 / max(poses[n].real ** 2 + poses[n].imag ** 2, 1e-9))
+        for index, probe in enumerate(probes):
+            deviation = ((shapes[n, probe] - centres[n]) * inverse - mean[probe]) * _SHAPE_GAIN
+            features[n, first + 2 * index], features[n, first + 2 * index + 1] = deviation.real, deviation.imag
+        features[n, -1] = 1
+
+
+@compiled
+def _move(features: np.ndarray, moves: np.ndarray, carry: np.ndarray, poses: np.ndarray, shapes: np.ndarray) -> None:
+    """For a handful of shapes, BLAS spends longer arranging the weights than using them."""
+    for landmark in range(len(carry)):
+        for n in range(len(shapes)):
+            x = y = np.float32(0)
+            for i in range(features.shape[1]):
+                x += features[n, i] * moves[2 * landmark, i]
+                y += features[n, i] * moves[2 * landmark + 1, i]
+            move = complex(x, y) * poses[n]
+            for point in range(shapes.shape[1]):
+                shapes[n, point] += move * carry[landmark, point]

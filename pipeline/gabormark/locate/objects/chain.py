@@ -6,7 +6,8 @@ from math import ceil
 import numpy as np
 
 from gabormark.gabor.pyramid import Pyramid
-from gabormark.locate.objects.cascade import Look, Stage, frame_view
+from gabormark.gabor.stencil import View
+from gabormark.locate.objects.cascade import Look, Stage
 from gabormark.locate.objects.layout import Layout
 from gabormark.locate.objects.screen import Screen
 
@@ -42,7 +43,7 @@ class Chain:
 
     def __call__(self, pyramid: Pyramid, least_score: float, fewest: int = 1) -> Constellations:
         """Every constellation that scores at least `least_score`, and the `fewest` best in any case."""
-        view, shapes = frame_view(pyramid), self.layout.placed(*self.screen(pyramid))
+        view, shapes = View(pyramid), self.layout.placed(*self.screen(pyramid))
         peaks, scores, others = len(shapes), np.zeros(len(shapes), np.float32), []
         if not peaks:
             return Constellations(shapes, scores, shapes)

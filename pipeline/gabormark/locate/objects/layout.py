@@ -5,13 +5,16 @@ from functools import cached_property
 
 import numpy as np
 
+from gabormark.gabor.compiled import compiled
+
 
 @dataclass(frozen=True, eq=False)
 class Layout:
     """`mean` holds the landmarks, centred and of unit root-mean-square radius, and then the support points.
 
-    Lengths throughout the `auto` preset are in that radius. `carry`, (landmarks, points), says how every point
-    moves with the landmarks. Jets are taken at the `probes`, which index `mean`; any first few are spread out.
+    Lengths throughout the `auto` preset are in that radius. `carry`, (landmarks, points), says how each
+    point moves with the landmarks. Jets are taken at the `probes`, which index `mean`, and of which any
+    first few are spread out.
     """
 
     mean: np.ndarray
@@ -28,17 +31,9 @@ class Layout:
 
     def fit(self, shapes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The centres and poses that come closest to shapes, (N, points)."""
-        fitted = (shapes.view(np.float32) @ self._fitter).view(np.complex64)
-        return fitted[:, 0], fitted[:, 1]
-
-    def residuals(self, shapes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Each shape's pose, and how far its probes are from the mean shape's in that pose: (N, probes)."""
-        fitted = (shapes.view(np.float32) @ self._residuals).view(np.complex64)
-        return fitted[:, 0], fitted[:, 1:]
-
-    def carried(self, moves: np.ndarray) -> np.ndarray:
-        """From the landmarks' moves in x and y, (N, 2 · landmarks), to every point's: (N, points)."""
-        return (moves @ self._carry).view(np.complex64)
+        fitted = np.empty((2, len(shapes)), np.complex64)
+        _project(shapes, self._fitter, fitted)
+        return fitted[0], fitted[1]
 
     def covers(self, offsets: np.ndarray) -> np.ndarray:
         """Whether points, in the object's own axes, lie within the box of the mean shape."""
@@ -48,17 +43,7 @@ class Layout:
 
     @cached_property
     def _fitter(self) -> np.ndarray:
-        return _for_pairs(np.linalg.pinv(motions(self.mean)))
-
-    @cached_property
-    def _residuals(self) -> np.ndarray:
-        fitter = np.linalg.pinv(motions(self.mean))
-        residuals = np.eye(len(self.mean)) - fitter @ motions(self.mean)
-        return _for_pairs(np.column_stack([fitter[:, 1], residuals[:, self.probes]]))
-
-    @cached_property
-    def _carry(self) -> np.ndarray:
-        return _for_pairs(self.carry)
+        return np.ascontiguousarray(np.linalg.pinv(motions(self.mean)).T, np.complex64)
 
     @cached_property
     def _box(self) -> tuple[complex, complex, complex]:
@@ -78,6 +63,12 @@ def levelling(points: np.ndarray) -> complex:
     return complex(np.exp(-0.5j * np.angle(((points - points.mean()) ** 2).sum())))
 
 
-def _for_pairs(matrix: np.ndarray) -> np.ndarray:
-    """A complex matrix as a real one for x, y pairs: BLAS starts a small real product several times sooner."""
-    return (np.kron(matrix.real, np.eye(2)) + np.kron(matrix.imag, [[0, 1], [-1, 0]])).astype(np.float32)
+@compiled
+def _project(shapes: np.ndarray, fitter: np.ndarray, fitted: np.ndarray) -> None:
+    """BLAS takes longer to start a complex product this small."""
+    for row in range(2):
+        for n in range(len(shapes)):
+            total = 0j
+            for point in range(shapes.shape[1]):
+                total += shapes[n, point] * fitter[row, point]
+            fitted[row, n] = total

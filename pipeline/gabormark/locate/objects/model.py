@@ -7,14 +7,14 @@ import numpy as np
 
 from gabormark.gabor.bank import Bank
 from gabormark.gabor.pyramid import Pyramid
-from gabormark.locate.findings import CANDIDATE, NO_OBJECT, OBJECT, Findings
+from gabormark.gabor.stencil import View
+from gabormark.locate.findings import CANDIDATE, OBJECT, Findings
 from gabormark.locate.model import EvidenceMaps, Model
 from gabormark.locate.objects.appearance import Appearance, Visibility, unit_jets
-from gabormark.locate.objects.cascade import frame_view
 from gabormark.locate.objects.chain import Chain, Constellations
 
 _DISTINCT = 0.2  # radii between the centres of two shapes that offer different candidates
-_SPARE_SHAPES = 3  # beyond K, since some of their points fall outside the frame
+_SPARE_SHAPES = 2  # beyond K, since some of their points fall outside the frame
 _MAP_PLACES = 300_000
 
 
@@ -65,14 +65,14 @@ class ObjectModel(Model):
             return Findings(np.empty(0, CANDIDATE), np.empty(0, OBJECT))
         shapes = self._shapes_on_offer(found, top_k)
         poses = self.chain.layout.fit(shapes)[1]
-        points = shapes[:, : len(self.landmarks)]
-        view, count = frame_view(pyramid), int(np.count_nonzero(found.scores >= least_score))
-        likelihood, ratio, has_contrast = self.appearance(view(points, poses))
+        points = shapes[:, : len(self.landmarks)].copy()
+        view, count = View(pyramid), int(np.count_nonzero(found.scores >= least_score))
+        likelihood, ratio, has_contrast = self.appearance(view, points, poses)
         table, inside = self._table(points, poses, likelihood, ratio), _inside(points, grey.shape)
         table["object"][:count] = np.arange(1, count + 1)[:, None]
         # The other shapes' points stand for themselves, and are not inferred.
         leading = slice(max(count, 1))
-        table["visible"][leading] = self.visibility(view(points[leading], poses[leading])) & inside[leading]
+        table["visible"][leading] = self.visibility(view, points[leading], poses[leading]) & inside[leading]
         offered = inside & has_contrast & (table["confidence"] >= min_confidence)
         candidates = _ranked(table, offered, count, top_k)
         return Findings(candidates, _objects(table[:count], self.calibration(found.scores[:count])))
@@ -85,9 +85,9 @@ class ObjectModel(Model):
         finest = abs(pose[0]) * self.appearance.stencil.wavelengths[0]
         stride = ceil(max(finest / 6, (grey.size / _MAP_PLACES) ** 0.5))
         x, y = (np.arange(0, side, stride, dtype=np.float32) for side in grey.shape[::-1])
-        view, stencil = frame_view(pyramid), self.appearance.stencil
+        view, stencil = View(pyramid), self.appearance.stencil
         rows = [
-            unit_jets(stencil, view((x + 1j * line)[None].astype(np.complex64), pose))[0][0] for line in y
+            unit_jets(stencil, view, (x + 1j * line)[None].astype(np.complex64), pose)[0][0] for line in y
         ]
         densities = self.appearance.scorer(np.concatenate(rows)).reshape(-1, len(y), len(x))
         confidence = [own(map) for own, map in zip(self.appearance.confidences, densities[:-1], strict=True)]
@@ -115,7 +115,7 @@ class ObjectModel(Model):
         for column, confidence in enumerate(self.appearance.confidences):
             table["confidence"][:, column] = confidence(likelihood[:, column])
         table["scale"] = abs(poses)[:, None] / self.radius
-        table["rotation"] = -np.degrees(np.angle(poses))[:, None]
+        table["rotation"] = np.arctan2(poses.imag, poses.real)[:, None] * (-180 / np.pi)
         table["visible"] = True
         return table
 
@@ -130,10 +130,10 @@ def _ranked(table: np.ndarray, offered: np.ndarray, objects: int, top_k: int) ->
     offered[:objects] = True
     order = -table["score"]
     order[: max(objects, 1)] = -np.inf
-    order, columns = order.argsort(axis=0, kind="stable").T, np.arange(table.shape[1])[:, None]
-    table, offered = table[order, columns], offered[order, columns]
-    table["rank"] = offered.cumsum(axis=1)
-    return table[offered & ((table["rank"] <= top_k) | (table["object"] != NO_OBJECT))]
+    order = order.argsort(axis=0, kind="stable").T * table.shape[1] + np.arange(table.shape[1])[:, None]
+    table, offered = table.take(order), offered.take(order)  # indexing copies records field by field
+    table["rank"] = ranks = offered.cumsum(axis=1)
+    return table.compress((offered & (ranks <= max(top_k, objects))).ravel())
 
 
 def _objects(table: np.ndarray, probabilities: np.ndarray) -> np.ndarray:
