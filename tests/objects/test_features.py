@@ -74,7 +74,9 @@ def test_a_crop_gives_the_same_jets_as_its_frame():
     crops = Pyramid.joined([Pyramid.of(texture(2, 40)), pyramid.around(points, 5, 10, 1)])
     assert len(crops.pixels) < len(pyramid.pixels) / 50
     views = View(crops, np.array([1])), View(pyramid)
-    np.testing.assert_allclose(*(STENCIL.responses(view, points, np.complex64([60 + 10j])) for view in views), atol=1e-2)
+    np.testing.assert_allclose(
+        *(STENCIL.responses(view, points, np.complex64([60 + 10j])) for view in views), atol=1e-2
+    )
 
 
 def test_a_deep_image_with_a_narrow_range_keeps_its_detail():

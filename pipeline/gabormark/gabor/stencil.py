@@ -6,13 +6,14 @@ from the pyramid level that suits their spacing, and one matrix product applies 
 
 from dataclasses import dataclass
 from functools import cached_property
-from math import exp, log2, pi, sqrt
+from math import exp, log2, pi, prod, sqrt
 from typing import NamedTuple
 
 import numpy as np
 
 from gabormark.gabor.bank import Bank
 from gabormark.gabor.compiled import compiled
+from gabormark.gabor.dense import Taps
 from gabormark.gabor.pyramid import LEVELS, Pyramid
 
 TAPS_A_WAVELENGTH = 3
@@ -50,10 +51,12 @@ class Stencil:
         its first moments along and across the wave.
         """
         offsets, kernels, spacings = self._filters
-        taps = np.empty((len(points), len(spacings), points.shape[1], len(offsets)), np.float32)
-        (pyramid, pictures, maps), points = view, np.ascontiguousarray(points)
+        size = len(points), len(spacings), points.shape[1]
+        places, (pyramid, pictures, maps) = prod(size), view
+        taps, points = np.empty((len(offsets), places), np.float32), np.ascontiguousarray(points)
         _read_taps(pyramid.pixels, pyramid.windows, pictures, maps, points, poses, spacings, offsets, taps)
-        return (kernels @ taps.reshape(-1, len(offsets)).T).reshape(6, self.orientations, *taps.shape[:3])
+        filters = Taps(kernels.bounds, kernels.offsets * places, kernels.weights)
+        return filters(taps, places).reshape(6, self.orientations, *size)
 
     def features(self, responses: np.ndarray, spare_columns: int = 0) -> np.ndarray:
         """Real vectors for linear models, (N, FEATURES_A_FILTER · orientation · wavelength · P + spare).
@@ -68,7 +71,7 @@ class Stencil:
         return features
 
     @cached_property
-    def _filters(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    def _filters(self) -> tuple[np.ndarray, Taps, np.ndarray]:
         bank = Bank(1 / TAPS_A_WAVELENGTH, 1, self.orientations, gamma=self.bandwidth, eta=self.bandwidth)
         deviation = bank.deviations[0]
         kernels = np.array(bank.kernels(_REACH)[0])
@@ -82,7 +85,11 @@ class Stencil:
         moments -= moments.sum(axis=-1, keepdims=True) * envelope  # blind to brightness
         rows = np.stack([moments.real, moments.imag], axis=1).reshape(-1, len(offsets))
         spacings = np.array(self.wavelengths) / TAPS_A_WAVELENGTH
-        return offsets.astype(np.complex64), rows.astype(np.float32), spacings
+        return (
+            offsets.astype(np.complex64),
+            Taps.of([(np.flatnonzero(abs(row) > 1e-6), row[abs(row) > 1e-6]) for row in rows]),
+            spacings,
+        )
 
 
 def jets(responses: np.ndarray) -> np.ndarray:
@@ -103,10 +110,10 @@ def _read_taps(
     taps: np.ndarray,
 ) -> None:
     single = np.float32
-    count = len(offsets)
-    total = points.shape[1] * count
+    count = points.shape[1]
+    total = len(offsets) * count
     across, down = np.empty(count, np.float32), np.empty(count, np.float32)
-    xs, ys = np.empty(total, np.float32), np.empty(total, np.float32)
+    xs, ys, values = np.empty(total, np.float32), np.empty(total, np.float32), np.empty(total, np.float32)
     places, corners = np.empty(total, np.uint32), np.empty(total, np.uint32)
     for n in range(len(points)):
         origin, straight, mirrored = maps[n % len(maps)]
@@ -120,15 +127,14 @@ def _read_taps(
             # Undo the loss of amplitude to the level's blur and to bilinear interpolation.
             blur = (0.5 - shrink * shrink / 3) / (spacing * shrink) ** 2
             gain = single(exp(min(blur, 0.7) * 2 * pi**2 / TAPS_A_WAVELENGTH**2))
-            for t in range(count):
-                step = (x_axis * offsets[t].real + y_axis * offsets[t].imag) * (spacings[row] * shrink)
-                across[t], down[t] = step.real, step.imag
-            for p in range(points.shape[1]):
+            for p in range(count):
                 place = (origin + straight * points[n, p] + mirrored * np.conj(points[n, p])) * shrink
-                x, y = single(place.real - window[3]), single(place.imag - window[4])
-                first = np.uint64(p * count)
-                for t in range(count):
-                    xs[first + np.uint64(t)], ys[first + np.uint64(t)] = x + across[t], y + down[t]
+                across[p], down[p] = place.real - window[3], place.imag - window[4]
+            for t in range(len(offsets)):
+                step = (x_axis * offsets[t].real + y_axis * offsets[t].imag) * (spacings[row] * shrink)
+                x, y, first = single(step.real), single(step.imag), np.uint64(t * count)
+                for p in range(count):
+                    xs[first + np.uint64(p)], ys[first + np.uint64(p)] = x + across[p], y + down[p]
             # Three plain loops, of which the first and last run on vectors.
             last_column, last_row = np.int32(max(width - 2, 0)), np.int32(max(height - 2, 0))
             for i in range(total):
@@ -153,12 +159,15 @@ def _read_taps(
                     | image[at + below] << 16
                     | image[at + below + right] << 24
                 )
-            out = taps[n, row].reshape(total)
             for i in range(total):
                 a, b = single(np.int32(corners[i] & 255)), single(np.int32(corners[i] >> 8 & 255))
                 c, d = single(np.int32(corners[i] >> 16 & 255)), single(np.int32(corners[i] >> 24))
                 upper, lower = a + xs[i] * (b - a), c + xs[i] * (d - c)
-                out[i] = gain * (upper + ys[i] * (lower - upper) - single(128))
+                values[i] = gain * (upper + ys[i] * (lower - upper) - single(128))
+            first = np.uint64((n * len(spacings) + row) * count)
+            for t in range(len(offsets)):
+                for p in range(count):
+                    taps[t, first + np.uint64(p)] = values[np.uint64(t * count + p)]
 
 
 @compiled

@@ -23,14 +23,18 @@ class Appearance:
     background: Mixture
     confidences: tuple[Confidence, ...]
 
-    def __call__(self, view: View, points: np.ndarray, poses: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    def __call__(
+        self, view: View, points: np.ndarray, poses: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Each point's log-likelihood as its landmark, that minus the background's, and whether it has
         contrast. All are (N, landmarks).
         """
         unit, has_contrast = unit_jets(self.stencil, view, points, poses)
         components = self.scorer.log_components(unit.reshape(points.size, -1))
         rows, padding = self._own_components
-        own, background = log_sum_exp(components[rows, np.arange(points.size).reshape(points.shape)] + padding)
+        own, background = log_sum_exp(
+            components[rows, np.arange(points.size).reshape(points.shape)] + padding
+        )
         return own, own - background, has_contrast
 
     @cached_property
@@ -60,7 +64,9 @@ class Visibility:
         return (local_features(self.stencil, view, points, poses) * self.weights.T).sum(axis=1) > 0
 
 
-def unit_jets(stencil: Stencil, view: View, points: np.ndarray, poses: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def unit_jets(
+    stencil: Stencil, view: View, points: np.ndarray, poses: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
     """Jets of unit energy, (N, P, D), and whether they have contrast, (N, P)."""
     raw = jets(stencil.responses(view, points, poses))
     unit, has_contrast = normalise(raw.reshape(-1, *raw.shape[2:]), _CONTRAST_FLOOR)
@@ -75,6 +81,8 @@ def local_features(stencil: Stencil, view: View, points: np.ndarray, poses: np.n
     squares = responses[:2].reshape(-1, *responses.shape[2:]) ** 2
     energies = np.log(squares.sum(axis=0) + 0.02)
     excess = 0.7 * (energies - energies.sum(axis=2, keepdims=True) / points.shape[1])
-    features = stencil.features(responses, spare_columns=points.shape[1]).reshape(len(points), -1, points.shape[1])
+    features = stencil.features(responses, spare_columns=points.shape[1]).reshape(
+        len(points), -1, points.shape[1]
+    )
     features[:, -1] = 1
     return np.concatenate([excess, abs(excess), features], axis=1)

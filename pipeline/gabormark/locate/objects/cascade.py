@@ -52,19 +52,29 @@ class Stage:
 
 @compiled
 def _add_deviations(
-    shapes: np.ndarray, centres: np.ndarray, poses: np.ndarray, mean: np.ndarray, probes: np.ndarray, features: np.ndarray
+    shapes: np.ndarray,
+    centres: np.ndarray,
+    poses: np.ndarray,
+    mean: np.ndarray,
+    probes: np.ndarray,
+    features: np.ndarray,
 ) -> None:
     first = features.shape[1] - 2 * len(probes) - 1
     for n in range(len(shapes)):
         inverse = np.conj(poses[n]) * (1 / max(poses[n].real ** 2 + poses[n].imag ** 2, 1e-9))
         for index, probe in enumerate(probes):
             deviation = ((shapes[n, probe] - centres[n]) * inverse - mean[probe]) * _SHAPE_GAIN
-            features[n, first + 2 * index], features[n, first + 2 * index + 1] = deviation.real, deviation.imag
+            features[n, first + 2 * index], features[n, first + 2 * index + 1] = (
+                deviation.real,
+                deviation.imag,
+            )
         features[n, -1] = 1
 
 
 @compiled
-def _move(features: np.ndarray, moves: np.ndarray, carry: np.ndarray, poses: np.ndarray, shapes: np.ndarray) -> None:
+def _move(
+    features: np.ndarray, moves: np.ndarray, carry: np.ndarray, poses: np.ndarray, shapes: np.ndarray
+) -> None:
     """For a handful of shapes, BLAS spends longer arranging the weights than using them."""
     for landmark in range(len(carry)):
         for n in range(len(shapes)):
