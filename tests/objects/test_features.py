@@ -15,7 +15,9 @@ import gabormark
 from gabormark.gabor import dense
 from gabormark.gabor.bank import Bank
 from gabormark.gabor.pyramid import Pyramid
-from gabormark.gabor.stencil import Stencil, View, jets
+from gabormark.gabor.stencil import Stencil, jets
+from gabormark.gabor.taps import Taps
+from gabormark.gabor.view import View
 from gabormark.locate.objects.sheets import Search, plan_sheets
 
 STENCIL = Stencil((0.25, 0.5, 1.0), 4, 0.72, 1.0)
@@ -113,7 +115,7 @@ def test_taps_are_a_correlation(seed, count, length):
     places = np.arange(length)[:, None] + offsets
     inside = ((places >= 0) & (places < len(source))).all(axis=1)
     expected = source.take(places, mode="clip") @ weights * inside
-    np.testing.assert_allclose(dense.Taps.of([(offsets, weights)])(source, length)[0], expected, atol=1e-4)
+    np.testing.assert_allclose(Taps.of([(offsets, weights)])(source, length)[0], expected, atol=1e-4)
 
 
 @seeded
@@ -134,14 +136,14 @@ def test_a_read_only_install_caches_its_compiled_loops_privately(tmp_path):
     """Root may write anywhere, so files stand where numba would make its folders."""
     package = tmp_path / "gabormark" / "gabor"
     package.mkdir(parents=True)
-    for name in "compiled.py", "dense.py":
+    for name in "compiled.py", "taps.py":
         (package / name).write_bytes((Path(gabormark.__file__).parent / "gabor" / name).read_bytes())
     for blocked in package / "__pycache__", tmp_path / "home", package.parent / "__init__.py":
         blocked.touch()
     environment = os.environ | {"XDG_CACHE_HOME": str(tmp_path / "home"), "TMPDIR": str(tmp_path)}
     environment.pop("NUMBA_CACHE_DIR", None)
     code = (
-        "import numpy as n; from gabormark.gabor.dense import Taps; Taps.of([([0], [1])])(n.ones(4, 'f'), 4)"
+        "import numpy as n; from gabormark.gabor.taps import Taps; Taps.of([([0], [1])])(n.ones(4, 'f'), 4)"
     )
     subprocess.run([sys.executable, "-c", code], cwd=tmp_path, env=environment, check=True)
     (folder,) = tmp_path.glob("gabormark-compiled-*")

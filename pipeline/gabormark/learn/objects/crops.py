@@ -7,7 +7,8 @@ import cv2
 import numpy as np
 
 from gabormark.gabor.pyramid import Pyramid
-from gabormark.gabor.stencil import TAPS_A_WAVELENGTH, Stencil, View, jets
+from gabormark.gabor.stencil import Stencil, jets
+from gabormark.gabor.view import TAPS_A_WAVELENGTH, View
 from gabormark.learn.objects.batches import Batch, Frame
 from gabormark.learn.objects.support import carry_to
 from gabormark.learn.workspace import ReadGrey, Shelf

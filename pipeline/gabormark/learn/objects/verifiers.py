@@ -6,7 +6,7 @@ from math import ceil
 
 import numpy as np
 
-from gabormark.gabor.stencil import View
+from gabormark.gabor.view import View
 from gabormark.learn.objects.crops import read_crops
 from gabormark.learn.objects.logistic import Samples, fit_logistic
 from gabormark.learn.objects.regression import starting_shapes
@@ -104,11 +104,8 @@ def _negatives(
 ) -> _Shelved:
     batch, chain = job
     random, each = np.random.default_rng([seed, batch.number]), ceil(count / batch.count)
-    widths = [
-        *(chain.stages[index].moves.shape[1] for index in _shares(chain)),
-        chain.stages[-1].moves.shape[1],
-    ]
-    found = [[np.empty((0, width), np.float32) for width in widths]]
+    looks = [*(chain.stages[index].look for index in _shares(chain)), chain.look]
+    found = [[np.empty((0, look.size), np.float32) for look in looks]]
     doubtful: list[bool] = []
     for scene in batch.scenes(chain.screen.window, read_grey, random):
         centres, poses = replace(chain.screen, window=scene.window)(scene.pyramid)

@@ -6,7 +6,7 @@ from math import ceil
 import numpy as np
 
 from gabormark.gabor.pyramid import Pyramid
-from gabormark.gabor.stencil import View
+from gabormark.gabor.view import View
 from gabormark.learn.objects.batches import Batch, spread_over_folds
 from gabormark.learn.objects.crops import Cropped
 from gabormark.locate.objects.layout import Layout

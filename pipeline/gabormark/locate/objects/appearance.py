@@ -9,7 +9,8 @@ from gabormark.densities.confidence import Confidence
 from gabormark.densities.mixture import Mixture, log_sum_exp
 from gabormark.densities.scorer import Scorer
 from gabormark.gabor.jets import normalise
-from gabormark.gabor.stencil import Stencil, View, jets
+from gabormark.gabor.stencil import Stencil, jets
+from gabormark.gabor.view import View
 
 _CONTRAST_FLOOR = 0.25  # grey levels
 

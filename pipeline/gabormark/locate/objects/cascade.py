@@ -5,7 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from gabormark.gabor.compiled import compiled
-from gabormark.gabor.stencil import Stencil, View
+from gabormark.gabor.stencil import Stencil
+from gabormark.gabor.view import View
 from gabormark.locate.objects.layout import Layout
 
 _SHAPE_GAIN = 50.0  # brings a shape's deviations to the size of its jets, for the ridge's sake
@@ -17,6 +18,10 @@ class Look:
 
     stencil: Stencil
     layout: Layout
+
+    @property
+    def size(self) -> int:
+        return (self.stencil.features_a_point + 2) * len(self.layout.probes) + 1
 
     def __call__(self, view: View, shapes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Each shape's features (its probes' jets and deviations from the mean, and a one), and its pose."""
@@ -41,6 +46,10 @@ class Stage:
     verifier: np.ndarray | None = None
     threshold: float = 0.0
     share: float = 1.0
+
+    def __post_init__(self) -> None:
+        if self.moves.shape != (2 * self.look.layout.landmarks, self.look.size):
+            raise ValueError("a stage's weights do not fit its features")
 
     def __call__(self, view: View, shapes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The better shapes, and the features of those given."""

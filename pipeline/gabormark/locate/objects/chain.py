@@ -6,7 +6,7 @@ from math import ceil
 import numpy as np
 
 from gabormark.gabor.pyramid import Pyramid
-from gabormark.gabor.stencil import View
+from gabormark.gabor.view import View
 from gabormark.locate.objects.cascade import Look, Stage
 from gabormark.locate.objects.layout import Layout
 from gabormark.locate.objects.screen import Screen
@@ -36,6 +36,10 @@ class Chain:
     stages: tuple[Stage, ...]
     look: Look
     verifier: np.ndarray
+
+    def __post_init__(self) -> None:
+        if any(stage.look.layout.carry.shape != self.layout.carry.shape for stage in self.stages):
+            raise ValueError("a chain's stages disagree about the shape")
 
     @property
     def layout(self) -> Layout:

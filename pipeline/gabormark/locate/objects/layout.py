@@ -21,6 +21,11 @@ class Layout:
     carry: np.ndarray
     probes: np.ndarray
 
+    def __post_init__(self) -> None:
+        # Compiled loops check no bounds, and these arrays may come from a damaged file.
+        if self.carry.shape[1:] != self.mean.shape or not np.isin(self.probes, range(len(self.mean))).all():
+            raise ValueError("a layout's arrays disagree")
+
     @property
     def landmarks(self) -> int:
         return len(self.carry)

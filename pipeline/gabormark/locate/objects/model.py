@@ -7,7 +7,7 @@ import numpy as np
 
 from gabormark.gabor.bank import Bank
 from gabormark.gabor.pyramid import Pyramid
-from gabormark.gabor.stencil import View
+from gabormark.gabor.view import View
 from gabormark.locate.findings import CANDIDATE, OBJECT, Findings
 from gabormark.locate.model import EvidenceMaps, Model
 from gabormark.locate.objects.appearance import Appearance, Visibility, unit_jets

@@ -8,8 +8,8 @@ import cv2
 import numpy as np
 
 from gabormark.gabor import dense
-from gabormark.gabor.dense import CHANNELS, Taps
 from gabormark.gabor.pyramid import Pyramid
+from gabormark.gabor.taps import Taps
 from gabormark.locate.objects.sheets import Search, Sheet, plan_sheets
 
 _FEWEST_PEAKS = 16
@@ -55,7 +55,7 @@ class Window:
 
     def offsets(self, height: int, width: int) -> np.ndarray:
         """From a place's flat index to each of its features, in channels of this size."""
-        return (np.arange(CHANNELS)[:, None] * height * width + self.cells @ [1, width]).ravel()
+        return (np.arange(dense.CHANNELS)[:, None] * height * width + self.cells @ [1, width]).ravel()
 
 
 @dataclass(frozen=True, eq=False)
