@@ -6,11 +6,12 @@ from math import ceil
 import numpy as np
 from threadpoolctl import threadpool_limits
 
+from gabormark.densities.confidence import Confidence
 from gabormark.errors import GabormarkError
 from gabormark.learn.alignment import as_points
 from gabormark.learn.folds import accuracy_of, assign_folds
 from gabormark.learn.measure import farthest_pair, measure
-from gabormark.learn.objects.appearance import fit_appearance
+from gabormark.learn.objects.appearance import fit_appearances
 from gabormark.learn.objects.batches import Batch, make_batches
 from gabormark.learn.objects.crops import Cropping, extract_crops
 from gabormark.learn.objects.geometry import Geometry, labelled_range, searched_poses, survey
@@ -23,6 +24,7 @@ from gabormark.learn.objects.suspects import suspect_labels
 from gabormark.learn.objects.validation import calibrate, run_trials
 from gabormark.learn.objects.verifiers import fit_verifiers, whole_look
 from gabormark.learn.objects.views import Objects
+from gabormark.learn.objects.visibility import fit_visibility
 from gabormark.learn.workspace import Labelled, Workspace
 from gabormark.locate.objects.chain import Chain
 from gabormark.locate.objects.model import ObjectModel
@@ -69,13 +71,14 @@ def _fit(
     scenes, twin = scene_batches(batches, random), mirror if rotation <= _MIRRORS_UP_TO else None
     window = screen_window(places, poses, contrast_floor)
     screens = fit_screens(window, twin, batches, scenes, _seed(random), workspace)
+    sampled = objects.views(_SAMPLED, twin, covered_share=0)
+    appearances = fit_appearances(looks[-1].stencil, objects, sampled, _seed(random), workspace)
     chains = [
-        Chain(screen, own, whole_look(looks[-1]), np.empty(0))
-        for screen, own in zip(screens, zip(*stages, strict=True), strict=True)
+        Chain(screen, own, whole_look(looks[-1]), np.empty(0), appearance)
+        for screen, own, appearance in zip(screens, zip(*stages, strict=True), appearances, strict=True)
     ]
     chains = fit_verifiers(chains, objects.views(_SAMPLED, twin), scenes, _seed(random), workspace)
-    sampled = objects.views(_SAMPLED, mirror, covered_share=0.5)
-    appearance, visibility = fit_appearance(chains, sampled, objects.count, _seed(random), workspace)
+    visibility = fit_visibility(chains, objects.views(_SAMPLED, mirror, 0.5), _seed(random), workspace)
 
     trials, in_clutter = run_trials(chains, batches, _seed(random), workspace)
     calibration, shape = calibrate(trials, in_clutter), as_points(geometry.mean * geometry.radius)
@@ -93,7 +96,7 @@ def _fit(
         accuracy=accuracy,
         radius=geometry.radius,
         chain=chains[-1],
-        appearance=appearance,
+        confidences=tuple(Confidence.of_mixture(mixture) for mixture in appearances[-1].mixtures),
         visibility=visibility,
         calibration=calibration,
     )

@@ -23,8 +23,11 @@ _START_POSE = 0.11 + 0.12j  # in log size, and in radians
 _NOISE = (
     0.6  # of the errors that a stage starts from, added again to keep it from learning only the usual ones
 )
-_RIDGE = 0.07
-_CLIPS = (np.inf, 3.0, 3.0, 0.55)  # in median errors: for the first stages, and then for the rest
+_RIDGE = 0.04
+_CLIPS = (np.inf, 3.0, 1.5, 1.0, 0.6, 0.4)  # in median errors: for the first stages, and then for the rest
+_LOCAL_SHARE = 0.7  # of a move that comes from the nearest probes alone,
+_LOCAL_BELOW = 0.3  # in stages finer than this wavelength
+_NEAR_PROBES = 5
 _FEWEST_PROBES = 12
 _COARSEST_WAVELENGTH = 0.5
 
@@ -100,7 +103,7 @@ class Regression:
         parts = [
             total - sums[fold] if fold in sums and len(sums) > 1 else total for fold in range(self.folds)
         ]
-        return [Stage(look, self._solve(products)) for products in [*parts, total]]
+        return [Stage(look, self._solve(products, look)) for products in [*parts, total]]
 
     def advance(
         self, stage: Sequence[Stage], views: Sequence[Views], shapes: Sequence[np.ndarray], times: int = 1
@@ -108,14 +111,33 @@ class Regression:
         jobs = [(part, own, stage[part.fold]) for part, own in zip(views, shapes, strict=True)]
         return list(self.workspace.map(_advance, jobs, times, self.workspace.shelf, description="Refining"))
 
-    def _solve(self, products: np.ndarray) -> np.ndarray:
-        from scipy.linalg import cho_factor, cho_solve
+    def _solve(self, products: np.ndarray, look: Look) -> np.ndarray:
+        """A fine stage moves each landmark mostly by the jets near it, which few labels can still teach."""
+        size = look.size
+        gram, wanted = products[:, :size].copy(), products[:, size:]
+        gram[np.diag_indices(size - 1)] += _RIDGE * gram[-1, -1] * (100 / self.objects) ** 0.5
+        moves = np.zeros(wanted.T.shape, np.float32)
+        local = _LOCAL_SHARE if look.stencil.wavelengths[0] < _LOCAL_BELOW else 0.0
+        for landmark in range(self.layout.landmarks if local else 0):
+            near, rows = _near_features(look, landmark), slice(2 * landmark, 2 * landmark + 2)
+            moves[rows, near] = local * _solved(gram[np.ix_(near, near)], wanted[near, rows])
+        return moves + (1 - local) * _solved(gram, wanted)
 
-        size = len(products)
-        gram, count = products[:, :size].copy(), products[-1, size - 1]
-        gram[np.diag_indices(size - 1)] += _RIDGE * count * (100 / self.objects) ** 0.5
-        factor = cho_factor(gram.T, lower=True, overwrite_a=True, check_finite=False)
-        return np.ascontiguousarray(cho_solve(factor, products[:, size:], check_finite=False).T, np.float32)
+
+def _solved(gram: np.ndarray, wanted: np.ndarray) -> np.ndarray:
+    from scipy.linalg import cho_factor, cho_solve
+
+    factor = cho_factor(gram.T, lower=True, overwrite_a=True, check_finite=False)
+    return np.ascontiguousarray(cho_solve(factor, wanted, check_finite=False).T)
+
+
+def _near_features(look: Look, landmark: int) -> np.ndarray:
+    """The columns of the jets at the probes nearest to a landmark, and of the whole shape."""
+    layout = look.layout
+    near = np.zeros(len(layout.probes), bool)
+    near[abs(layout.mean[layout.probes] - layout.mean[landmark]).argsort()[:_NEAR_PROBES]] = True
+    jets = np.tile(near, look.stencil.features_a_point)
+    return np.flatnonzero(np.append(jets, np.ones(look.size - len(jets), bool)))
 
 
 def _clipped(errors: np.ndarray, medians: float) -> np.ndarray:

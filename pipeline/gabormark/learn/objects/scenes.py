@@ -15,7 +15,7 @@ from gabormark.locate.objects.screen import Window
 
 _MOST_FRAMES = 160
 _FEWEST_SCENES = 160  # with few frames, each is searched in more ways
-_CLUTTER_FRAMES = 30
+_CLUTTER_FRAMES = 40
 
 
 @dataclass(frozen=True, eq=False)

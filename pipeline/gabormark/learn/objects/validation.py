@@ -16,7 +16,10 @@ from gabormark.locate.objects.model import Calibration
 
 _ON_THE_OBJECT = 0.5  # radii from the label, for half of the landmarks
 _CLUTTER_FRAMES = 40
-_LOOKALIKE = 0.15
+_LOOKALIKE = 0.15  # a mistake that outscores this share of the objects may be an unlabelled one
+_TAIL = 0.015
+_MARGIN_SHARE = 0.35
+_THRESHOLDS = 0.2, 0.8
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,7 +55,9 @@ def run_trials(
 
 
 def calibrate(trials: Sequence[Trial], in_clutter: Sequence[float]) -> Calibration:
-    """Platt's method, on each object found and on each frame's best mistake."""
+    """Platt's method, on each object found and on each frame's best mistake. The threshold lies between
+    the worst of the objects and the best of the mistakes.
+    """
     from sklearn.linear_model import LogisticRegression
 
     right = np.concatenate([trial.scores[trial.matches >= 0] for trial in trials])
@@ -69,7 +74,11 @@ def calibrate(trials: Sequence[Trial], in_clutter: Sequence[float]) -> Calibrati
     fit = LogisticRegression(C=1e4).fit(
         np.tile(scores, 2)[:, None], np.repeat([1, 0], len(scores)), np.concatenate([targets, 1 - targets])
     )
-    return Calibration(max(float(fit.coef_[0, 0]), 0.05), float(fit.intercept_[0]), 0.5)
+    platt = Calibration(max(float(fit.coef_[0, 0]), 0.05), float(fit.intercept_[0]), 0.5)
+    # Nearer the mistakes, since new objects differ from the labelled ones more than those do from each other.
+    worst_mistake = max(np.quantile(own, 1 - _TAIL) for own in (wrong, in_clutter) if len(own))
+    least = worst_mistake + _MARGIN_SHARE * (np.quantile(right, _TAIL) - worst_mistake)
+    return replace(platt, threshold=float(np.clip(platt(least), *_THRESHOLDS)))
 
 
 def _try_batch(
@@ -83,17 +92,16 @@ def _try_batch(
         replace(chain, screen=replace(chain.screen, window=scene.window))(scene.pyramid, np.inf)
         for scene in scenes
     )
-    return trials, [score for constellations in found for score in constellations.scores.tolist()]
+    return trials, [score for constellations in found for score in constellations.scores[:1].tolist()]
 
 
 def _try_frame(frame: Frame, chain: Chain, pyramid: Pyramid) -> Trial:
     found = chain(pyramid, np.inf, fewest=len(frame.shapes) + 3)
-    points, matches = found.shapes[:, : chain.layout.landmarks], np.full(len(found.shapes), -1)
+    shapes = found.shapes
+    points, matches = shapes[:, : chain.layout.landmarks], np.full(len(shapes), -1)
     distances = np.median(abs(points[:, None] - frame.shapes), axis=2) / abs(frame.poses)
     # A constellation that lies on a wrong or partial label still belongs to it.
-    shifts = abs(points.mean(axis=1)[:, None] - frame.centres) / abs(
-        chain.layout.fit(found.shapes)[1][:, None]
-    )
+    shifts = abs(points.mean(axis=1)[:, None] - frame.centres) / abs(chain.layout.fit(shapes)[1][:, None])
     distances = np.where(frame.usable, distances, shifts / 2)
     for index, row in enumerate(distances):
         if row.min(initial=np.inf) <= _ON_THE_OBJECT:

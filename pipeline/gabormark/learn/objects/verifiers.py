@@ -16,11 +16,12 @@ from gabormark.learn.workspace import ReadGrey, Shelf, Workspace
 from gabormark.locate.objects.cascade import Look
 from gabormark.locate.objects.chain import Chain
 
-_SHARES = 0.35, 0.2, 0.15
+_SHARES = 0.35, 0.25, 0.2
+_WHOLE = 0.25, 0.5, 1.0  # wavelengths
 _NEGATIVES = 6000
 _RIGHT = 0.2  # radii from the label, on average
 _WRONG = 0.3
-_PENALTY = 0.01
+_PENALTY = 0.002
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,7 +70,7 @@ def fit_verifiers(
 
 
 def whole_look(finest: Look) -> Look:
-    return replace(finest, stencil=replace(finest.stencil, wavelengths=(0.22, 0.44, 0.88)))
+    return replace(finest, stencil=replace(finest.stencil, wavelengths=_WHOLE))
 
 
 def _shares(chain: Chain) -> dict[int, float]:

@@ -11,7 +11,7 @@ from gabormark.learn.objects.batches import Batch, spread_over_folds
 from gabormark.learn.objects.crops import Cropped
 from gabormark.locate.objects.layout import Layout
 
-_STRETCH = 0.03
+_STRETCHES = 0.03, 0.03, 0.09  # as of a view from the side, and now and then from far to it
 _COVERED_SHARE = 0.1
 
 
@@ -86,7 +86,7 @@ class Objects:
         objects, hidden = cropped.objects[crops], cropped.hidden[crops]
         centres, poses = batch.usable("centres")[objects], batch.usable("poses")[objects]
         standard = (batch.usable("shapes")[objects] - centres[:, None]) / poses[:, None]
-        skews = complex_noise(self.random, len(crops), _STRETCH)
+        skews = complex_noise(self.random, len(crops), 1.0) * self.random.choice(_STRETCHES, len(crops))
         maps = np.stack([centres, poses, poses * skews], axis=1)
         if mirror:
             flipped = self.random.permutation(len(crops)) % 2 == 1

@@ -5,7 +5,6 @@ from functools import cached_property
 
 import numpy as np
 
-from gabormark.densities.confidence import Confidence
 from gabormark.densities.mixture import Mixture, log_sum_exp
 from gabormark.densities.scorer import Scorer
 from gabormark.gabor.jets import normalise
@@ -22,7 +21,6 @@ class Appearance:
     stencil: Stencil
     mixtures: tuple[Mixture, ...]
     background: Mixture
-    confidences: tuple[Confidence, ...]
 
     def __call__(
         self, view: View, points: np.ndarray, poses: np.ndarray

@@ -7,11 +7,16 @@ import numpy as np
 
 from gabormark.gabor.pyramid import Pyramid
 from gabormark.gabor.view import View
+from gabormark.locate.objects.appearance import Appearance
 from gabormark.locate.objects.cascade import Look, Stage
 from gabormark.locate.objects.layout import Layout
 from gabormark.locate.objects.screen import Screen
 
 _BLOCK = 64  # shapes described at once, which keeps their features in the cache
+_APART = 0.2  # radii between the centres of shapes that offer different candidates
+_LANDMARKS_SAY = 0.05  # the weight of each one's log-likelihood ratio,
+_MOST_SAY = 0.5  # until together they weigh this
+_RATIO_LIMITS = -4.0, 16.0
 _MOST_VOTERS = 16
 _AGREEMENT = 0.15  # radii, at every point
 _TEMPERATURE = 2.5  # a shape that scores this much lower has 1/e of the vote
@@ -19,23 +24,28 @@ _TEMPERATURE = 2.5  # a shape that scores this much lower has 1/e of the vote
 
 @dataclass(frozen=True, eq=False)
 class Constellations:
-    """Distinct shapes with their scores, best first, and the `others` that the search gave up on."""
+    """`shapes` starts with the distinct ones that have `scores`, best first. The rest are shapes that the
+    search gave up on. The other arrays are (shapes, landmarks), as `Appearance` gives them.
+    """
 
     shapes: np.ndarray
     scores: np.ndarray
-    others: np.ndarray
+    likelihood: np.ndarray
+    ratio: np.ndarray
+    has_contrast: np.ndarray
 
 
 @dataclass(frozen=True, eq=False)
 class Chain:
-    """A finished shape's score is the last stage verifier's, which sees detail, plus that of `verifier`,
-    whose `look` sees the whole object.
+    """A constellation's score adds three opinions: the last stage verifier's, which sees detail; that of
+    `verifier`, whose `look` sees the whole object; and the landmarks' mixtures'.
     """
 
     screen: Screen
     stages: tuple[Stage, ...]
     look: Look
     verifier: np.ndarray
+    appearance: Appearance
 
     def __post_init__(self) -> None:
         if any(stage.look.layout.carry.shape != self.layout.carry.shape for stage in self.stages):
@@ -45,12 +55,31 @@ class Chain:
     def layout(self) -> Layout:
         return self.look.layout
 
-    def __call__(self, pyramid: Pyramid, least_score: float, fewest: int = 1) -> Constellations:
-        """Every constellation that scores at least `least_score`, and the `fewest` best in any case."""
+    def __call__(
+        self, pyramid: Pyramid, least_score: float, fewest: int = 1, total: int = 0
+    ) -> Constellations:
+        """Every constellation that may score `least_score`, and the `fewest` best in any case. Shapes from
+        other places make the number up to `total`.
+        """
         view, shapes = View(pyramid), self.layout.placed(*self.screen(pyramid))
+        if not len(shapes):
+            return Constellations(shapes, np.empty(0), *np.empty((3, 0, self.layout.landmarks)))
+        shapes, scores, others = self._refine(view, shapes)
+        say = min(_LANDMARKS_SAY * self.layout.landmarks, _MOST_SAY)
+        least_verified = least_score - say * _RATIO_LIMITS[1]
+        distinct, kept = self._distinct(shapes, scores, least_verified, fewest)
+        shapes = self._topped_up(distinct, others, total)
+        points, poses = shapes[:, : self.layout.landmarks], self.layout.fit(shapes)[1]
+        looks = self.appearance(view, points, poses)
+        ratios = looks[1][: len(kept)].clip(*_RATIO_LIMITS).sum(axis=1)
+        scores = scores[kept] + ratios * (say / points.shape[1])
+        order = np.arange(len(shapes))
+        order[: len(kept)] = (-scores).argsort(kind="stable")
+        return Constellations(shapes[order], scores[order[: len(kept)]], *(own[order] for own in looks))
+
+    def _refine(self, view: View, shapes: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The shapes that last through every stage and their scores, best first, and then all the shapes."""
         peaks, scores, others = len(shapes), np.zeros(len(shapes), np.float32), []
-        if not peaks:
-            return Constellations(shapes, scores, shapes)
         for stage in self.stages:
             verdicts = np.empty(len(shapes), np.float32)
             for block in _blocks(shapes):
@@ -65,9 +94,17 @@ class Chain:
         for block in _blocks(shapes):
             scores[block] += self.look(view, shapes[block])[0] @ self.verifier
         order = (-scores).argsort(kind="stable")
-        shapes, scores = shapes[order], scores[order]
-        distinct, kept = self._distinct(shapes, scores, least_score, fewest)
-        return Constellations(distinct, scores[kept], np.concatenate([shapes, *reversed(others)]))
+        return shapes[order], scores[order], np.concatenate([shapes[order], *reversed(others)])
+
+    def _topped_up(self, shapes: np.ndarray, others: np.ndarray, count: int) -> np.ndarray:
+        if len(shapes) >= count:
+            return shapes
+        joined = np.concatenate([shapes, others[: 4 * count]])
+        centres, poses = self.layout.fit(joined)
+        near = abs(centres[:, None] - centres) <= _APART * abs(poses)
+        first = near.argmax(axis=1) == np.arange(len(joined))
+        first[: len(shapes)] = True
+        return joined[first][:count]
 
     def _distinct(
         self, shapes: np.ndarray, scores: np.ndarray, least_score: float, fewest: int
@@ -90,6 +127,8 @@ class Chain:
 
 def _consensus(shapes: np.ndarray, scores: np.ndarray, radius: float) -> np.ndarray:
     """An object is found from several peaks. Average the group of them that agrees and scores best."""
+    if len(shapes) == 1:
+        return shapes[0]
     votes = np.exp((scores - scores[0]) / _TEMPERATURE)
     agree = abs(shapes[:, None] - shapes).max(axis=2) <= _AGREEMENT * radius
     votes *= agree[(agree @ votes).argmax()]

@@ -5,15 +5,15 @@ from math import ceil
 
 import numpy as np
 
+from gabormark.densities.confidence import Confidence
 from gabormark.gabor.bank import Bank
 from gabormark.gabor.pyramid import Pyramid
 from gabormark.gabor.view import View
 from gabormark.locate.findings import CANDIDATE, OBJECT, Findings
 from gabormark.locate.model import EvidenceMaps, Model
-from gabormark.locate.objects.appearance import Appearance, Visibility, unit_jets
+from gabormark.locate.objects.appearance import Visibility, unit_jets
 from gabormark.locate.objects.chain import Chain, Constellations
 
-_DISTINCT = 0.2  # radii between the centres of two shapes that offer different candidates
 _SPARE_SHAPES = 2  # beyond K, since some of their points fall outside the frame
 _MAP_PLACES = 300_000
 
@@ -42,13 +42,13 @@ class ObjectModel(Model):
 
     radius: float
     chain: Chain
-    appearance: Appearance
+    confidences: tuple[Confidence, ...]
     visibility: Visibility
     calibration: Calibration
 
     @property
     def bank(self) -> Bank:
-        stencil = self.appearance.stencil
+        stencil = self.chain.appearance.stencil
         finest, second = stencil.wavelengths[:2]
         highest = min(1 / (finest * self.radius), 0.5)
         layout = highest, len(stencil.wavelengths), stencil.orientations, second / finest
@@ -60,60 +60,43 @@ class ObjectModel(Model):
 
     def find(self, grey: np.ndarray, *, top_k: int = 5, min_confidence: float = 0.0) -> Findings:
         pyramid, least_score = Pyramid.of(grey), self.calibration.least_score
-        found = self.chain(pyramid, least_score)
+        found = self.chain(pyramid, least_score, total=top_k + _SPARE_SHAPES)
         if not len(found.shapes):
             return Findings(np.empty(0, CANDIDATE), np.empty(0, OBJECT))
-        shapes = self._shapes_on_offer(found, top_k)
-        poses = self.chain.layout.fit(shapes)[1]
-        points = shapes[:, : len(self.landmarks)].copy()
+        points, poses = found.shapes[:, : len(self.landmarks)], self.chain.layout.fit(found.shapes)[1]
         view, count = View(pyramid), int(np.count_nonzero(found.scores >= least_score))
-        likelihood, ratio, has_contrast = self.appearance(view, points, poses)
-        table, inside = self._table(points, poses, likelihood, ratio), _inside(points, grey.shape)
+        table, inside = self._table(points, poses, found), _inside(points, grey.shape)
         table["object"][:count] = np.arange(1, count + 1)[:, None]
         # The other shapes' points stand for themselves, and are not inferred.
         leading = slice(max(count, 1))
         table["visible"][leading] = self.visibility(view, points[leading], poses[leading]) & inside[leading]
-        offered = inside & has_contrast & (table["confidence"] >= min_confidence)
+        offered = inside & found.has_contrast & (table["confidence"] >= min_confidence)
         candidates = _ranked(table, offered, count, top_k)
         return Findings(candidates, _objects(table[:count], self.calibration(found.scores[:count])))
 
     def evidence_maps(self, grey: np.ndarray) -> EvidenceMaps:
         """In the pose of the best constellation."""
         pyramid = Pyramid.of(grey)
-        shapes = self.chain(pyramid, np.inf).shapes
+        shapes = self.chain(pyramid, np.inf).shapes[:1]
         pose = self.chain.layout.fit(shapes)[1] if len(shapes) else np.array([self.radius], np.complex64)
-        finest = abs(pose[0]) * self.appearance.stencil.wavelengths[0]
+        finest = abs(pose[0]) * self.chain.appearance.stencil.wavelengths[0]
         stride = ceil(max(finest / 6, (grey.size / _MAP_PLACES) ** 0.5))
         x, y = (np.arange(0, side, stride, dtype=np.float32) for side in grey.shape[::-1])
-        view, stencil = View(pyramid), self.appearance.stencil
+        view, stencil = View(pyramid), self.chain.appearance.stencil
         rows = [
             unit_jets(stencil, view, (x + 1j * line)[None].astype(np.complex64), pose)[0][0] for line in y
         ]
-        densities = self.appearance.scorer(np.concatenate(rows)).reshape(-1, len(y), len(x))
-        confidence = [own(map) for own, map in zip(self.appearance.confidences, densities[:-1], strict=True)]
+        densities = self.chain.appearance.scorer(np.concatenate(rows)).reshape(-1, len(y), len(x))
+        confidence = [own(map) for own, map in zip(self.confidences, densities[:-1], strict=True)]
         return EvidenceMaps(densities[:-1] - densities[-1], np.stack(confidence), x, y)
 
-    def _shapes_on_offer(self, found: Constellations, top_k: int) -> np.ndarray:
-        """The constellations, and then enough other shapes, from distinct places, to fill K candidates."""
-        wanted = top_k + _SPARE_SHAPES - len(found.shapes)
-        if wanted <= 0:
-            return found.shapes
-        shapes = np.concatenate([found.shapes, found.others[: 4 * (top_k + _SPARE_SHAPES)]])
-        centres, poses = self.chain.layout.fit(shapes)
-        near = abs(centres[:, None] - centres) < _DISTINCT * abs(poses)
-        first = near.argmax(axis=1) == np.arange(len(shapes))
-        first[: len(found.shapes)] = True
-        return shapes[first][: top_k + _SPARE_SHAPES]
-
-    def _table(
-        self, points: np.ndarray, poses: np.ndarray, likelihood: np.ndarray, ratio: np.ndarray
-    ) -> np.ndarray:
+    def _table(self, points: np.ndarray, poses: np.ndarray, found: Constellations) -> np.ndarray:
         """Every point as a candidate with no rank or object yet: (shapes, landmarks)."""
         table = np.zeros(points.shape, CANDIDATE)
         table["landmark"] = np.arange(len(self.landmarks))
-        table["x"], table["y"], table["score"] = points.real, points.imag, ratio
-        for column, confidence in enumerate(self.appearance.confidences):
-            table["confidence"][:, column] = confidence(likelihood[:, column])
+        table["x"], table["y"], table["score"] = points.real, points.imag, found.ratio
+        for column, confidence in enumerate(self.confidences):
+            table["confidence"][:, column] = confidence(found.likelihood[:, column])
         table["scale"] = abs(poses)[:, None] / self.radius
         table["rotation"] = np.arctan2(poses.imag, poses.real)[:, None] * (-180 / np.pi)
         table["visible"] = True
