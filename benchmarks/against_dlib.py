@@ -11,6 +11,7 @@ from benchmarks.common import Row, at_least, at_most, finish, print_table, use_o
 from benchmarks.dlib_peer import as_findings, train_dlib
 from benchmarks.real_sets import HOLD_OUT_HELP, real_sets
 from gabormark.archive.stills import decode_still
+from gabormark.gabor.pyramid import Pyramid
 from gabormark.learn.measure import Measures
 from gabormark.locator import Locator
 
@@ -36,11 +37,24 @@ def in_turns(runners: list[Callable[[bytes], object]], files: list[bytes], passe
     return np.median(seconds, axis=0) * 1000 / len(files)
 
 
+def by_stage(locator: Locator, files: list[bytes], passes: int) -> list[str]:
+    """Milliseconds in each stage: the differences between runs that each go one stage further."""
+    chain, least_score = locator.model.chain, locator.model.calibration.least_score
+    runners = [
+        decode_still,
+        lambda file: Pyramid.of(decode_still(file)),
+        lambda file: chain.screen(Pyramid.of(decode_still(file))),
+        lambda file: chain(Pyramid.of(decode_still(file)), least_score),
+        locator.locate,
+    ]
+    return [f"{own:.2f}" for own in np.diff(in_turns(runners, files, passes), prepend=0)]
+
+
 def figures(measures: Measures) -> list[str]:
     return [
         f"{100 * measures.within(0.05):.1f}",
         f"{100 * measures.within(0.1):.1f}",
-        f"{measures.median_error():.4f}",
+        f"{measures.median_error():.5f}",
     ]
 
 
@@ -53,7 +67,7 @@ def accuracy_targets(name: str, ours: Measures) -> list[Row]:
         if name in targets
     ]
     if name in MEDIAN_ERROR:
-        rows.append(at_most(f"{name}: median error", ours.median_error(), MEDIAN_ERROR[name], "{:.4f}"))
+        rows.append(at_most(f"{name}: median error", ours.median_error(), MEDIAN_ERROR[name], "{:.5f}"))
     if name in TIMED:
         rows.append(at_least(f"{name}: percent of objects reported", 100 * ours.objects_found, 98, "{:.1f}"))
     return rows
@@ -66,7 +80,7 @@ def main() -> None:
     parser.add_argument("--passes", type=int, default=5, help="timed passes over the frames")
     options = parser.parse_args()
     use_one_core()
-    sets, accuracy, speed, rows = real_sets(options.hold_out), [], [], []
+    sets, accuracy, speed, stages, rows = real_sets(options.hold_out), [], [], [], []
     for name in options.sets or sets:
         data = sets[name]
         model, our_training = timed(data.fit)
@@ -81,6 +95,7 @@ def main() -> None:
             floor, slow, fast = in_turns(runners, files, options.passes)
             times = [f"{value:.2f}" for value in (floor, slow, fast)]
             speed.append([data, *times, f"{fast / 3.6:.2f}", f"{their_training:.0f}", f"{our_training:.0f}"])
+            stages.append([data, *by_stage(locator, files, options.passes)])
             rows.append(at_least(f"{name}: frames a second, in dlib's", slow / fast, 2))
         if name == "plates":
             rows.append(
@@ -101,6 +116,7 @@ def main() -> None:
         "gabormark trains, s",
     )
     print_table(["set", *costs], speed)
+    print_table(["set", "decode", "pyramid", "screen", "refine and verify", "candidates"], stages)
     finish(rows)
 
 

@@ -44,7 +44,7 @@ def _respond(image: np.ndarray, out: np.ndarray) -> None:
     filter_bands(np.ascontiguousarray(image).view("<u2"), *_separable_filters(image.shape[1] // 2), out)
 
 
-@lru_cache(maxsize=64)
+@lru_cache(maxsize=512)
 def _separable_filters(width: int) -> tuple[Filters, Filters]:
     """A round Gabor filter is a product of two 1-D ones. Both work on the four phases of the pixels."""
     steps = np.arange(-HALO, HALO + 1)
