@@ -6,10 +6,11 @@ import numpy as np
 
 NO_FOLD = -1  # for samples that every model may learn from
 
-_STEPS = (8, 18)  # of each round
+_FIRST_STEPS, _STEPS, _ROUNDS = 8, 18, 2
+_STIFFER = 40
 _SETTLED = 7.0
-_LOOKALIKE_ROUNDS = 3
-_LOOKALIKE = 0.35  # a negative that outscores this share of the positives is taken for an unlabelled object
+_CUTS = 0.5, 0.05  # quantiles of the positives' scores
+_SEVERAL = 6
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,16 +45,24 @@ def fit_logistic(samples: Samples, folds: int, penalty: float) -> np.ndarray:
     """(folds + 1, D): a model without each fold, and last, one of all. The two classes weigh the same."""
     learns = samples.folds[:, None] != np.arange(folds + 1)
     weights = np.zeros((folds + 1, samples.features.shape[1]))
-    for steps in _STEPS:
-        weights = _minimise(samples, learns, penalty, weights, steps)
-    for _ in range(_LOOKALIKE_ROUNDS * int(samples.doubtful.any())):
-        scores = samples.held_out(weights)
-        lookalikes = samples.doubtful & (scores > np.quantile(scores[samples.positive], _LOOKALIKE))
-        if not (lookalikes & learns[:, -1]).any():
-            break
-        learns &= ~lookalikes[:, None]
-        weights = _minimise(samples, learns, penalty, weights, _STEPS[-1])
+    # The first fit is too stiff to learn that some objects are mistakes.
+    weights = _minimise(samples, learns, _STIFFER * penalty, weights, _FIRST_STEPS)
+    lookalikes = _lookalikes(samples, weights)
+    for _ in range(_ROUNDS):
+        weights = _minimise(samples, learns & ~lookalikes[:, None], penalty, weights, _STEPS)
+        lookalikes = _lookalikes(samples, weights)
     return weights
+
+
+def _lookalikes(samples: Samples, weights: np.ndarray) -> np.ndarray:
+    """The doubtful negatives that score as objects do. If several are typical, weak ones count too."""
+    if not samples.doubtful.any():
+        return samples.doubtful
+    scores = samples.held_out(weights)
+    typical, weak = (
+        samples.doubtful & (scores > cut) for cut in np.quantile(scores[samples.positive], _CUTS)
+    )
+    return weak if typical.sum() >= _SEVERAL else typical
 
 
 def _minimise(

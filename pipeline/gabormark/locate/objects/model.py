@@ -80,7 +80,7 @@ class ObjectModel(Model):
         shapes = self.chain(pyramid, np.inf).shapes[:1]
         pose = self.chain.layout.fit(shapes)[1] if len(shapes) else np.array([self.radius], np.complex64)
         finest = abs(pose[0]) * self.chain.appearance.stencil.wavelengths[0]
-        stride = ceil(max(finest / 6, (grey.size / _MAP_PLACES) ** 0.5))
+        stride = ceil(max(finest / 12, (grey.size / _MAP_PLACES) ** 0.5))
         x, y = (np.arange(0, side, stride, dtype=np.float32) for side in grey.shape[::-1])
         view, stencil = View(pyramid), self.chain.appearance.stencil
         rows = [
