@@ -68,8 +68,6 @@ def accuracy_targets(name: str, ours: Measures) -> list[Row]:
     ]
     if name in MEDIAN_ERROR:
         rows.append(at_most(f"{name}: median error", ours.median_error(), MEDIAN_ERROR[name], "{:.5f}"))
-    if name in TIMED:
-        rows.append(at_least(f"{name}: percent of objects reported", 100 * ours.objects_found, 98, "{:.1f}"))
     return rows
 
 

@@ -120,6 +120,8 @@ def main() -> None:
     sets, rows = real_sets(options.hold_out), []
     for data in (sets[name] for name in options.sets):
         model = data.fit()
+        reported = data.measure(model.find(read_grey(image.location)) for image in data.test).objects_found
+        rows.append(at_least(f"{data}: percent of objects reported", 100 * reported, 98, "{:.1f}"))
         for what, frames in frames_without(data, sets).items():
             alarms = 100 * np.mean([len(model.find(grey).objects) for grey in frames])
             rows.append(at_most(f"{data}: false objects in 100 frames of {what}", alarms, 2, "{:.1f}"))

@@ -19,6 +19,7 @@ _CLUTTER_FRAMES = 40
 _LOOKALIKE = 0.15  # a mistake that outscores this share of the objects may be an unlabelled one
 _TAIL = 0.015
 _MARGIN_SHARE = 0.35
+_WIDEST_MARGIN = 2.2  # in score
 _THRESHOLDS = 0.2, 0.8
 
 
@@ -77,7 +78,8 @@ def calibrate(trials: Sequence[Trial], in_clutter: Sequence[float]) -> Calibrati
     platt = Calibration(max(float(fit.coef_[0, 0]), 0.05), float(fit.intercept_[0]), 0.5)
     # Nearer the mistakes, since new objects differ from the labelled ones more than those do from each other.
     worst_mistake = max(np.quantile(own, 1 - _TAIL) for own in (wrong, in_clutter) if len(own))
-    least = worst_mistake + _MARGIN_SHARE * (np.quantile(right, _TAIL) - worst_mistake)
+    gap = np.quantile(right, _TAIL) - worst_mistake
+    least = worst_mistake + min(_MARGIN_SHARE * gap, _WIDEST_MARGIN)
     return replace(platt, threshold=float(np.clip(platt(least), *_THRESHOLDS)))
 
 
