@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from dataclasses import replace
 
 import cv2
 import numpy as np
@@ -110,3 +111,11 @@ def test_locating_imports_no_cluster_or_learning_library(auto_model):
         "print(sorted({'dask', 'distributed', 'prefect', 'sklearn', 'zarr'} & set(sys.modules)))"
     )
     assert subprocess.check_output([sys.executable, "-c", code, auto_model], text=True).strip() == "[]"
+
+
+def test_arrays_that_would_lead_a_compiled_loop_astray_are_refused(model):
+    stage = model.chain.stages[0]
+    with pytest.raises(ValueError, match="do not fit"):
+        replace(stage, moves=stage.moves[:, :10])
+    with pytest.raises(ValueError, match="disagree"):
+        replace(stage.look.layout, probes=np.array([0, 10**6]))

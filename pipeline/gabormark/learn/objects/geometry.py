@@ -20,7 +20,7 @@ class Geometry:
     """`mean` is the landmarks' mean shape, of unit radius, and `radius` the median object's, in pixels.
 
     The rest are by object. `shapes` are the labels with hidden points filled in. `usable` objects show enough
-    to have a pose and are not `odd`: of a shape, size or angle so unlike the rest that the label must be
+    to have a pose and are not odd: of a shape, size or angle so unlike the rest that the label must be
     wrong.
     """
 
@@ -30,7 +30,6 @@ class Geometry:
     poses: np.ndarray
     shapes: np.ndarray
     shown: np.ndarray
-    odd: np.ndarray
     usable: np.ndarray
 
 
@@ -48,7 +47,7 @@ def survey(points: np.ndarray, lone_radius: float) -> Geometry:
         odd[posed & ~odd] = _isolated(values[posed & ~odd], gap)
     usable, poses = posed & ~odd, fitted.factor * radius
     shapes = fitted.centre[:, None] + poses[:, None] * (mean + _filled(deviations, mean, shown, usable))
-    return Geometry(mean, radius, fitted.centre, poses, shapes, shown, odd, usable)
+    return Geometry(mean, radius, fitted.centre, poses, shapes, shown, usable)
 
 
 def labelled_range(geometry: Geometry) -> tuple[float, tuple[float, float]]:
