@@ -80,7 +80,7 @@ def calibrate(trials: Sequence[Trial], in_clutter: Sequence[float]) -> Calibrati
     worst_mistake = max(np.quantile(own, 1 - _TAIL) for own in (wrong, in_clutter) if len(own))
     gap = np.quantile(right, _TAIL) - worst_mistake
     least = worst_mistake + min(_MARGIN_SHARE * gap, _WIDEST_MARGIN)
-    return replace(platt, threshold=float(np.clip(platt(least), *_THRESHOLDS)))
+    return replace(platt, threshold=float(platt(np.asarray(least)).clip(*_THRESHOLDS)))
 
 
 def _try_batch(
