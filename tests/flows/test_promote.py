@@ -39,6 +39,16 @@ def test_better_model_takes_over_and_the_old_one_is_kept(contest, paper_model, m
     assert not (tmp_path / "new").exists()
 
 
+def test_a_model_with_the_same_landmarks_but_fewer_objects_stays_out(contest, auto_model, tmp_path):
+    model = read_model(str(auto_model))
+    shy = replace(model, calibration=replace(model.calibration, intercept=-1000.0))
+    write_model(shy, str(tmp_path / "shy"))
+    promotion = contest(tmp_path / "shy", auto_model)
+    assert promotion.challenger.within_005 == promotion.in_use.within_005
+    assert not promotion.replaced
+    assert (tmp_path / "model").read_bytes() == auto_model.read_bytes()
+
+
 def test_first_model_and_an_equal_one_take_over(contest, paper_model, tmp_path):
     assert contest(paper_model, None).replaced
     assert contest(paper_model, paper_model).replaced

@@ -13,16 +13,19 @@ from gabormark.store.model_file import read_model
 
 
 class Merit(NamedTuple):
-    """Compared in order, so the later figures only break ties."""
-
     within_005: float
-    within_010: float
-    fewer_false_alarms: int  # the count, negated
+    missed: int
+    false_alarms: int
+
+    def matches(self, other: "Merit") -> bool:
+        """Rank 1 says nothing of the threshold, so the objects must be no worse either."""
+        mistakes, others = (merit.missed + merit.false_alarms for merit in (self, other))
+        return self.within_005 >= other.within_005 and mistakes <= others
 
     def __str__(self) -> str:
         return (
-            f"{self.within_005:.1%} within 0.05, {self.within_010:.1%} within 0.10, "
-            f"{-self.fewer_false_alarms} false alarms"
+            f"{self.within_005:.1%} within 0.05, objects not reported: {self.missed}, "
+            f"false alarms: {self.false_alarms}"
         )
 
 
@@ -36,10 +39,10 @@ class Promotion:
 
     @property
     def replaced(self) -> bool:
-        return self.in_use is None or self.challenger >= self.in_use
+        return self.in_use is None or self.challenger.matches(self.in_use)
 
     def lines(self) -> list[str]:
-        verdict = "The new model is now in use" if self.replaced else "The model in use is better, and stays"
+        verdict = "The new model is now in use" if self.replaced else "It falls short, so the old one stays"
         return [
             f"New model: {self.challenger}",
             f"Model in use: {self.in_use or 'none'}",
@@ -84,4 +87,4 @@ def _merit(model: str, labels: Location, unit: tuple[str, str], options: dict[st
             f"The models cannot be compared on {labels}: it needs objects, and every image readable. "
             "Run `gabormark labels check` on it."
         )
-    return Merit(measures.within(0.05), measures.within(0.10), -int(measures.false_alarms.sum()))
+    return Merit(measures.within(0.05), int((~measures.found).sum()), int(measures.false_alarms.sum()))
