@@ -60,6 +60,17 @@ def test_sixteen_bits_keep_the_low_byte(kind):
     np.testing.assert_allclose(pixels, deep / 257, rtol=1e-6)
 
 
+@pytest.mark.parametrize(
+    ("kind", "gain", "offset"),
+    [(np.float32, 16, 0), (np.float32, 0.01, -2), (np.int32, 999, 5000), (np.int16, 99, -9000)],
+)
+def test_values_beyond_the_usual_span_keep_their_order(kind, gain, offset):
+    deep = (GREY.astype(float) * gain + offset).astype(kind)
+    for pixels in to_grey(deep), decode_still(cv2.imencode(".tiff", deep)[1].tobytes()):
+        assert pixels.min() >= 0 and pixels.max() <= 255.001
+        assert np.corrcoef(pixels.ravel(), GREY.ravel())[0, 1] > 0.9999
+
+
 @pytest.mark.parametrize("kind", ["JPEG", "PNG", "TIFF", "WEBP"])
 @pytest.mark.parametrize(
     ("orientation", "store"), [(3, lambda a: a[::-1, ::-1]), (5, np.transpose), (6, np.rot90)]

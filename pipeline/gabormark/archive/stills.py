@@ -50,7 +50,7 @@ def decode_still(data: bytes, *, colour: bool = False) -> np.ndarray:
 def to_grey(image: np.ndarray) -> np.ndarray:
     """Turn a grey, RGB or RGBA array into what `decode_still` returns.
 
-    uint16 spans 0-65535. Floats span 0-1, or 0-255 if any is above 1.
+    uint16 spans 0-65535. Floats span 0-1, or 0-255 if any is above 1. Values beyond widen the span.
     """
     image = np.asarray(image)
     channels = image.shape[2] if image.ndim == 3 else 1
@@ -158,5 +158,8 @@ def _on_byte_scale(pixels: np.ndarray) -> np.ndarray:
     if not np.isfinite(values).all():
         raise UnreadableSource("the image holds values that are not finite")
     if pixels.dtype.kind in "ui" and pixels.dtype.itemsize == 2:
-        return values / np.float32(np.iinfo(pixels.dtype).max / 255)
-    return values * 255 if pixels.dtype.kind in "bf" and values.max() <= 1 else values
+        values /= np.float32(np.iinfo(pixels.dtype).max / 255)
+    elif pixels.dtype.kind in "bf" and values.max() <= 1:
+        values *= 255
+    low, high = min(values.min(), 0), max(values.max(), 255)
+    return (values - low) * (255 / (high - low))
