@@ -6,19 +6,20 @@ import pytest
 from gabormark.learn.objects.validation import Trial, calibrate
 
 
+def trial(scores, matches):
+    frame = SimpleNamespace(shapes=np.zeros((matches.count(0), 4)))
+    return Trial(frame, SimpleNamespace(scores=np.array(scores)), np.array(matches))
+
+
 def trials(objects, mistakes):
-    frame = SimpleNamespace(shapes=np.zeros((1, 4)))
-    return [
-        Trial(frame, None, np.array(pair), np.array([0, -1])) for pair in zip(objects, mistakes, strict=True)
-    ]
+    return [trial(pair, [0, -1]) for pair in zip(objects, mistakes, strict=True)]
 
 
 def test_probabilities_are_those_of_the_scores():
     """Two unit normals at ±1.5 have log odds of three times the score."""
     random = np.random.default_rng(0)
-    empty = SimpleNamespace(shapes=np.zeros((0, 4)))
-    mistakes = [Trial(empty, None, score, np.array([-1])) for score in random.normal(-1.5, 1, (4000, 1))]
-    objects = [Trial(empty, None, score, np.array([0])) for score in random.normal(1.5, 1, (4000, 1))]
+    mistakes = [trial(score, [-1]) for score in random.normal(-1.5, 1, (4000, 1))]
+    objects = [trial(score, [0]) for score in random.normal(1.5, 1, (4000, 1))]
     calibration = calibrate([*objects, *mistakes], [])
     assert (calibration.slope, calibration.intercept) == pytest.approx((3, 0), abs=0.2)
 

@@ -18,6 +18,7 @@ from gabormark.gabor.pyramid import Pyramid
 from gabormark.gabor.stencil import Stencil, jets
 from gabormark.gabor.taps import Taps
 from gabormark.gabor.view import View
+from gabormark.locate.objects.screen import Window
 from gabormark.locate.objects.sheets import Search, plan_sheets
 
 STENCIL = Stencil((0.25, 0.5, 1.0), 4, 0.72, 1.0)
@@ -98,12 +99,16 @@ def test_each_dense_channel_answers_its_own_wave(orientation, octave, wavelength
     assert magnitudes[orientation].std() < 0.05
 
 
-def test_turning_the_channels_is_turning_the_image():
-    grey = texture(5, 120, blur=1)[:, :96]
-    # Cells lie on every fourth pixel from the first, so the turned image starts at the last cell.
-    turned = dense.channels(np.ascontiguousarray(np.rot90(np.roll(grey, 3, axis=1))), 1.0)
-    shifted = dense.quarter_turned(dense.channels(grey, 1.0))
-    np.testing.assert_allclose(shifted[:, 5:-5, 5:-5], turned[:, 5:-5, 5:-5], atol=1e-3)
+@pytest.mark.parametrize("turns", [1, 2, 3])
+def test_turning_the_template_is_turning_the_image(turns):
+    grey = texture(5, 121, blur=1)  # its middle pixel is that of cell 15, 15, however it is turned
+    window = Window(10.0, np.array([[0, 0], [3, 1], [-2, 2]]), (0, 0, 0, 0), np.ones(1), True, 1.0)
+    offsets, signs = window.offsets(30, 30)
+    plain, turned = (dense.channels(image[:120, :120], 1.0) for image in (grey, np.rot90(grey, turns)))
+    middle = 15 * 30 + 15
+    np.testing.assert_allclose(
+        plain.take(middle + offsets[turns]) * signs[turns], turned.take(middle + offsets[0]), atol=1e-3
+    )
 
 
 @seeded
@@ -123,8 +128,8 @@ def test_taps_are_a_correlation(seed, count, length):
 def test_sheets_search_every_place_once_at_every_pose(height, width, angle):
     steps = tuple(size * np.exp(1j * angle) for size in (1.1, 2.0, 3.5))
     sheets = plan_sheets(Search(steps, (0, 0, 0, 0), (3, 2, 3, 2)), height, width)
-    found = [sheet.places(np.flatnonzero(sheet.tile_of >= 0)) for sheet in sheets]
-    places, own = map(np.concatenate, zip(*found, strict=True))
+    found = [sheet.peaks(np.zeros((1, sheet.tile_of.size), np.float32)) for sheet in sheets]
+    _, _, places, own = map(np.concatenate, zip(*found, strict=True))
     probes = np.random.default_rng(0).uniform(0.25, 0.75, (20, 2)) @ [width, 1j * height]
     for step in steps:
         cells = places[own == step]

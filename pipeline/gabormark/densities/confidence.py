@@ -1,6 +1,7 @@
 """Confidence: the share of a class that scores lower than an observation does."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -26,4 +27,9 @@ class Confidence:
         return cls.of_scores(mixture.log_density(mixture.sample(_DRAWS, seed)))
 
     def __call__(self, scores: np.ndarray) -> np.ndarray:
-        return np.interp(scores, self.quantiles, _LEVELS).astype(np.float32)
+        return np.interp(scores, self._precise, _LEVELS).astype(np.float32)
+
+    @cached_property
+    def _precise(self) -> np.ndarray:
+        """`interp` would convert them on every call."""
+        return self.quantiles.astype(float)

@@ -13,6 +13,7 @@ import numpy as np
 from gabormark.densities.mixture import Mixture, log_sum_exp
 
 _TILE_BYTES = 400_000  # the products of one tile stay in a core's own cache
+_SIGNS = np.array([1, -1], np.float32)[:, None, None]
 
 
 class Scorer:
@@ -35,7 +36,7 @@ class Scorer:
         parts = np.empty((2, size + 1, count), np.float32)
         parts[0, :size], parts[1, :size] = jets.real.T, jets.imag.T
         parts[0, size], parts[1, size] = 1, 0
-        mixed = np.stack([parts[1] + parts[0], parts[1] - parts[0]])
+        mixed = parts[1] + _SIGNS * parts[0]
         result = np.empty((len(self.weights), count), np.float32)
         tile = max(64, _TILE_BYTES // self.weights[0].nbytes // 16 * 16)
         for start in range(0, count, tile):

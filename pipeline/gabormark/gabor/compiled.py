@@ -14,11 +14,11 @@ _OPTIONS: dict[str, Any] = {"fastmath": True, "error_model": "numpy", "nogil": T
 class compiled:
     """Compile on first use, so that a process which only reads a model never imports numba."""
 
-    def __init__(self, function: Callable[..., None]) -> None:
+    def __init__(self, function: Callable[..., Any]) -> None:
         self._function = function
 
-    def __call__(self, *arguments: Any) -> None:
-        self._dispatcher(*arguments)
+    def __call__(self, *arguments: Any) -> Any:
+        return self._dispatcher(*arguments)
 
     @property
     def _numba_type_(self) -> Any:
@@ -30,7 +30,7 @@ class compiled:
         return _cached_on_disk(self._function)
 
 
-def _cached_on_disk(function: Callable[..., None]) -> Any:
+def _cached_on_disk(function: Callable[..., Any]) -> Any:
     """numba caches beside the source, or else in the user's cache folder."""
     import numba
 

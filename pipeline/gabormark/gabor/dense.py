@@ -32,11 +32,16 @@ def channels(image: np.ndarray, contrast_floor: float) -> np.ndarray:
     return out.reshape(CHANNELS, height, width)
 
 
-def quarter_turned(channels: np.ndarray) -> np.ndarray:
-    """Those of the image turned 90° anticlockwise: orientations shift, and conjugate where they wrap."""
-    turned = np.rot90(channels, axes=(1, 2))[_SHIFTED]
-    turned[-4:-2] *= -1
-    return np.ascontiguousarray(turned)
+def quarter_turned(turns: int) -> tuple[np.ndarray, np.ndarray]:
+    """Which channel, and with which sign, stands for each one of the image turned anticlockwise.
+
+    Orientations shift, and conjugate where they wrap.
+    """
+    order, signs = np.arange(CHANNELS), np.ones(CHANNELS, np.float32)
+    for _ in range(turns):
+        order, signs = order[_SHIFTED], signs[_SHIFTED]
+        signs[-4:-2] *= -1
+    return order, signs
 
 
 def _respond(image: np.ndarray, out: np.ndarray) -> None:

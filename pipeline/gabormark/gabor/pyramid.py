@@ -5,7 +5,8 @@ Points are complex numbers, x + jy, in the frame's own pixels. Level l's pixel i
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
+from itertools import pairwise
 from math import log2
 
 import cv2
@@ -24,6 +25,8 @@ np.empty(30 << 20, np.uint8)
 class Pyramid:
     """One or more pictures. `windows` is (pictures, LEVELS, 6), and says what stands for each level:
     its start in `pixels`, its width, height, left and top, and the level that it really is.
+
+    A spare byte follows each picture, for pixels are read in pairs even where a level is one wide.
     """
 
     pixels: np.ndarray
@@ -32,12 +35,11 @@ class Pyramid:
     @classmethod
     def of(cls, grey: np.ndarray) -> "Pyramid":
         windows = _whole_windows(*grey.shape)
-        start, width, height, _, _, top_level = windows[0, -1].tolist()
-        pyramid = cls(np.empty(start + width * height, np.uint8), windows)
-        finer = pyramid.level(0)
-        finer[:] = grey if grey.dtype == np.uint8 else _as_bytes(grey)
-        for level in range(1, top_level + 1):
-            finer = cv2.pyrDown(finer, dst=pyramid.level(level))
+        start, width, height = windows[0, -1, :3].tolist()
+        pyramid = cls(np.empty(start + width * height + 1, np.uint8), windows)
+        pyramid.levels[0][:] = grey if grey.dtype == np.uint8 else _as_bytes(grey)
+        for finer, coarser in pairwise(pyramid.levels):
+            cv2.pyrDown(finer, dst=coarser)
         return pyramid
 
     @classmethod
@@ -47,9 +49,14 @@ class Pyramid:
         windows[..., 0] += np.repeat(starts, [len(pyramid.windows) for pyramid in pyramids])[:, None]
         return cls(np.concatenate([pyramid.pixels for pyramid in pyramids]), windows)
 
-    def level(self, level: int) -> np.ndarray:
-        start, width, height = self.windows[0, level, :3].tolist()
-        return self.pixels[start : start + width * height].reshape(height, width)
+    @cached_property
+    def levels(self) -> list[np.ndarray]:
+        """Those of a whole frame, finest first."""
+        return [
+            self.pixels[start : start + width * height].reshape(height, width)
+            for index, (start, width, height, _, _, level) in enumerate(self.windows[0].tolist())
+            if level == index
+        ]
 
     def around(self, points: np.ndarray, margin: float, level_margin: int, finest: int) -> "Pyramid":
         """The points' box from level `finest` up, with margins in the frame's pixels and in the level's."""
@@ -58,7 +65,7 @@ class Pyramid:
         levels = self.windows[0, np.maximum(np.arange(LEVELS), min(finest, LEVELS - 1)), 5]
         windows, parts, start = np.empty_like(self.windows), [], 0
         for level in np.unique(levels).tolist():
-            image = self.level(level)
+            image = self.levels[level]
             size = np.array(image.shape[::-1])
             left, top = np.clip(low // 2**level - level_margin, 0, size - 1).astype(int)
             right, bottom = np.clip(high // 2**level + level_margin + 2, (left + 1, top + 1), size).astype(
@@ -67,16 +74,16 @@ class Pyramid:
             parts.append(image[top:bottom, left:right].ravel())
             windows[0, levels == level] = start, right - left, bottom - top, left, top, level
             start += len(parts[-1])
-        return Pyramid(np.concatenate(parts), windows)
+        return Pyramid(np.concatenate([*parts, np.zeros(1, np.uint8)]), windows)
 
     def draw(self, origin: complex, step: complex, out: np.ndarray, mirrored: bool = False) -> None:
         """Fill `out`, whose pixel x + jy shows the frame at origin + step · (±x + jy)."""
-        level = min(max(int(log2(abs(step)) + 0.4), 0), int(self.windows[0, -1, 5]))
+        level = min(max(int(log2(abs(step)) + 0.4), 0), len(self.levels) - 1)
         origin, step = origin / 2**level, step / 2**level
         across = -step if mirrored else step
         matrix = np.array([[across.real, -step.imag, origin.real], [across.imag, step.real, origin.imag]])
         flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
-        cv2.warpAffine(self.level(level), matrix, out.shape[::-1], out, flags, cv2.BORDER_REPLICATE)
+        cv2.warpAffine(self.levels[level], matrix, out.shape[::-1], out, flags, cv2.BORDER_REPLICATE)
 
 
 def _as_bytes(grey: np.ndarray) -> np.ndarray:

@@ -12,7 +12,6 @@ from numpy import float32
 
 from gabormark.gabor.bank import Bank
 from gabormark.gabor.compiled import compiled
-from gabormark.gabor.taps import Taps
 from gabormark.gabor.view import TAPS_A_WAVELENGTH, View
 
 _FEATURES_A_FILTER = 5
@@ -42,10 +41,7 @@ class Stencil:
         its first moments along and across the wave.
         """
         grid, kernels, spacings = self._filters
-        taps = view.read(points, poses, spacings, grid)
-        responses = Taps(kernels.bounds, kernels.offsets * taps.shape[1], kernels.weights)(
-            taps, taps.shape[1]
-        )
+        responses = kernels @ view.read(points, poses, spacings, grid)
         return responses.reshape(6, self.orientations, len(points), len(spacings), points.shape[1])
 
     def features(self, responses: np.ndarray, spare_columns: int = 0) -> np.ndarray:
@@ -60,7 +56,7 @@ class Stencil:
         return features
 
     @cached_property
-    def _filters(self) -> tuple[np.ndarray, Taps, np.ndarray]:
+    def _filters(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         bank = Bank(1 / TAPS_A_WAVELENGTH, 1, self.orientations, gamma=self.bandwidth, eta=self.bandwidth)
         deviation = bank.deviations[0]
         kernels = np.array(bank.kernels(_REACH)[0])
@@ -73,8 +69,11 @@ class Stencil:
         moments = np.stack([waves, waves * turned.real, waves * turned.imag]) / abs(waves[0]).sum()
         moments -= moments.sum(axis=-1, keepdims=True) * envelope  # blind to brightness
         rows = np.stack([moments.real, moments.imag], axis=1).reshape(-1, len(offsets))
-        filters = Taps.of([(np.flatnonzero(abs(row) > 1e-6), row[abs(row) > 1e-6]) for row in rows])
-        return offsets.astype(np.complex64), filters, np.array(self.wavelengths) / TAPS_A_WAVELENGTH
+        return (
+            offsets.astype(np.complex64),
+            rows.astype(float32),
+            np.array(self.wavelengths) / TAPS_A_WAVELENGTH,
+        )
 
 
 def jets(responses: np.ndarray) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""Sparse filters over flat arrays. One compiled loop serves the screen's bank, its template and stencils."""
+"""Sparse filters over flat arrays. One compiled loop serves the screen's bank and its template."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -9,8 +9,8 @@ from gabormark.gabor.compiled import compiled
 
 BAND = 8  # rows that `filter_bands` finishes at once
 HALO = 3  # the further rows, of each phase, that they draw on
-_BLOCK = 512  # places at once, whose sources stay in the nearest cache
-_GROUP = 4  # taps that one pass of the loop takes
+_BLOCK = 1024  # places at once, whose sources stay in the nearest cache
+_GROUP = 8  # taps that one pass of the loop takes
 
 Filters = tuple[np.ndarray, np.ndarray, np.ndarray]  # `Taps` as a plain tuple, which numba recognises sooner
 
@@ -53,21 +53,22 @@ def _correlate(
             out[row, i] = 0
         for i in range(max(last, 0), out.shape[1]):
             out[row, i] = 0
-    total = np.empty(_BLOCK, np.float32)
     for start in range(first, last, _BLOCK):
         count = min(_BLOCK, last - start)
         for row in range(len(out)):
+            total = out[row, start:]
             for i in range(count):
                 total[i] = 0
             for t in range(bounds[row], bounds[row + 1], _GROUP):
                 a, b = source[start + offsets[t] :], source[start + offsets[t + 1] :]
                 c, d = source[start + offsets[t + 2] :], source[start + offsets[t + 3] :]
+                e, f = source[start + offsets[t + 4] :], source[start + offsets[t + 5] :]
+                g, h = source[start + offsets[t + 6] :], source[start + offsets[t + 7] :]
                 p, q, r, s = weights[t], weights[t + 1], weights[t + 2], weights[t + 3]
+                u, v, w, z = weights[t + 4], weights[t + 5], weights[t + 6], weights[t + 7]
                 for i in range(count):
-                    total[i] += p * a[i] + q * b[i] + r * c[i] + s * d[i]
-            result = out[row, start:]
-            for i in range(count):
-                result[i] = total[i]
+                    half = p * a[i] + q * b[i] + r * c[i] + s * d[i]
+                    total[i] += half + u * e[i] + v * f[i] + w * g[i] + z * h[i]
 
 
 @compiled

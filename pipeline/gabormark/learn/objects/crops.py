@@ -54,7 +54,7 @@ def extract_crops(batch: Batch, cropping: Cropping, shelf: Shelf, read_grey: Rea
         surveyed.append(_survey(pyramid, frame, cropping))
         for shape, pose in zip(frame.shapes[frame.usable], frame.poses[frame.usable], strict=True):
             for _ in range(cropping.covered_copies * (random.random() < cropping.covered_share)):
-                painted, hidden = _cover(pyramid.level(0), shape, pose, random)
+                painted, hidden = _cover(pyramid.levels[0], shape, pose, random)
                 covered.append((_crop(Pyramid.of(painted), shape, pose, cropping), len(plain), hidden))
             plain.append(_crop(pyramid, shape, pose, cropping))
     crops = Pyramid.joined([*plain, *(crop for crop, _, _ in covered)])

@@ -84,7 +84,7 @@ def _fit(
     calibration, shape = calibrate(trials, in_clutter), as_points(geometry.mean * geometry.radius)
     accuracy = None
     if len(landmarks) > 1:
-        found = [trial.findings(calibration.least_score) for trial in trials]
+        found = [trial.findings(calibration) for trial in trials]
         measures = measure(
             [image.points for image in images], found, farthest_pair(shape), shape=shape, ranks=1
         )

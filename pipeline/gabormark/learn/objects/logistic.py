@@ -47,10 +47,9 @@ def fit_logistic(samples: Samples, folds: int, penalty: float) -> np.ndarray:
     weights = np.zeros((folds + 1, samples.features.shape[1]))
     # The first fit is too stiff to learn that some objects are mistakes.
     weights = _minimise(samples, learns, _STIFFER * penalty, weights, _FIRST_STEPS)
-    lookalikes = _lookalikes(samples, weights)
     for _ in range(_ROUNDS):
-        weights = _minimise(samples, learns & ~lookalikes[:, None], penalty, weights, _STEPS)
-        lookalikes = _lookalikes(samples, weights)
+        believed = ~_lookalikes(samples, weights)
+        weights = _minimise(samples, learns & believed[:, None], penalty, weights, _STEPS)
     return weights
 
 

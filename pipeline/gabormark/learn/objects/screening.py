@@ -117,19 +117,21 @@ def _mistakes(
 ) -> tuple[np.ndarray, ...]:
     """The best wrong peaks. Before there is a template, every place is one, and chance decides."""
     scores, features = np.empty(0), np.empty((0, len(screen.template)), np.float32)
+    screen = screen.through(scene.window)
     for sheet, channels in scene.window.scan(scene.pyramid):
-        cells, own = screen.peaks(sheet, channels)
+        cells, own, centres, steps = screen.peaks(sheet, channels)
         own = own + random.uniform(0, 1e-3, len(own))
         best = np.argsort(-own)[: 2 * count + 20]
-        centres, steps = sheet.places(cells[best])
-        best = best[scene.mistakes(centres, steps * screen.window.radius, _TOLERANCE)][:count]
+        best = best[scene.mistakes(centres[best], steps[best] * screen.window.radius, _TOLERANCE)][:count]
         scores = np.concatenate([scores, own[best]])
-        features = np.concatenate([features, _features(screen.window, channels, cells[best])])
+        features = np.concatenate([features, _features(scene.window, channels, cells[best])])
         kept = np.argsort(-scores)[:count]
         scores, features = scores[kept], features[kept]
     return scores, features, np.full(len(scores), scene.doubtful)
 
 
 def _features(window: Window, channels: np.ndarray, cells: np.ndarray) -> np.ndarray:
-    values = channels.ravel()[cells[:, None] + window.offsets(*channels.shape[1:])]
+    offsets, signs = window.offsets(*channels.shape[1:])
+    turns, cells = np.divmod(cells, channels[0].size)
+    values = channels.take(cells[:, None] + offsets[turns]) * signs[turns]
     return np.pad(values, ((0, 0), (0, 1)), constant_values=1)

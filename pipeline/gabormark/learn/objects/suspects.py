@@ -5,14 +5,13 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from gabormark.learn.alignment import as_complex
-from gabormark.learn.objects.validation import Trial
+from gabormark.learn.objects.validation import Trial, lookalike_score
 from gabormark.learn.workspace import Labelled
 from gabormark.locate.objects.model import Calibration
 
 MOST_NAMED = 10
 _MISPLACED = 5.0  # median errors
 _LEAST_ERROR = 0.2  # radii
-_SURE = 0.95
 
 
 def suspect_labels(
@@ -22,32 +21,37 @@ def suspect_labels(
     errors = [
         abs(points - trial.frame.shapes[match]) / abs(trial.frame.poses[match])
         for trial in trials
-        for points, match in zip(trial.points, trial.matches, strict=True)
+        for points, match in zip(trial.found.points, trial.matches, strict=True)
         if match >= 0
     ]
     limit = max(_LEAST_ERROR, _MISPLACED * float(np.median(errors))) if errors else np.inf
+    sure = max(lookalike_score(trials), calibration.least_score)
     suspects = [
         (weight, f"{image.name}: {text}")
         for image, trial in zip(images, trials, strict=True)
-        for weight, text in _doubts(
-            as_complex(image.points), landmarks, trial, calibration(trial.scores), limit
-        )
+        for weight, text in _doubts(as_complex(image.points), landmarks, trial, calibration, limit, sure)
     ]
     lines = [line for _, line in sorted(suspects, key=lambda suspect: -suspect[0])]
     return lines[:MOST_NAMED] + [f"and {len(lines) - MOST_NAMED:,} more"] * (len(lines) > MOST_NAMED)
 
 
 def _doubts(
-    labels: np.ndarray, landmarks: Sequence[str], trial: Trial, probabilities: np.ndarray, limit: float
+    labels: np.ndarray,
+    landmarks: Sequence[str],
+    trial: Trial,
+    calibration: Calibration,
+    limit: float,
+    sure: float,
 ) -> Iterator[tuple[float, str]]:
-    frame = trial.frame
+    frame, scores = trial.frame, trial.found.scores
+    unlabelled = trial.found.points[(trial.matches < 0) & (scores >= sure)]
     for index, label in enumerate(labels):
         which = f"object {index + 1}: " if len(labels) > 1 else ""
         odd = not frame.usable[index] and frame.shown[index].sum() > 1
         left_out = "; left out of training" * int(odd)
-        found = np.flatnonzero((trial.matches == index) & (probabilities >= 0.5))
+        found = np.flatnonzero((trial.matches == index) & (calibration(scores) >= 0.5))
         if len(found):
-            points = trial.points[found[0]]
+            points = trial.found.points[found[0]]
             radius = np.std(points) or abs(frame.poses[index])
             errors = np.nan_to_num(abs(label - points))
             if errors.max() > limit * radius:
@@ -58,10 +62,10 @@ def _doubts(
                 continue
         if odd:
             yield 2.0, f"{which}its shape, size or angle is unlike the others'{left_out}"
-        elif frame.usable[index] and not len(found) and (probabilities[trial.matches < 0] > _SURE).any():
+        elif frame.usable[index] and not len(found) and len(unlabelled):
             yield 1.0, f"{which}an object was found elsewhere, and none here"
     if (trial.matches >= 0).sum() == len(labels):
-        for points in trial.points[(trial.matches < 0) & (probabilities > _SURE)]:
+        for points in unlabelled:
             yield (
                 0.3,
                 f"an object near {points.real.mean():.0f}, {points.imag.mean():.0f} seems to have no label",

@@ -10,13 +10,14 @@ from gabormark.gabor.pyramid import Pyramid
 from gabormark.learn.objects.batches import Batch, Frame
 from gabormark.learn.objects.scenes import clutter_scene
 from gabormark.learn.workspace import ReadGrey, Workspace
-from gabormark.locate.findings import CANDIDATE, OBJECT, Findings
-from gabormark.locate.objects.chain import Chain
+from gabormark.locate.findings import Findings
+from gabormark.locate.objects.chain import Chain, Constellations
 from gabormark.locate.objects.model import Calibration
+from gabormark.locate.objects.ranking import ranked
 
 _ON_THE_OBJECT = 0.5  # radii from the label, for half of the landmarks
 _CLUTTER_FRAMES = 40
-_LOOKALIKE = 0.15  # a mistake that outscores this share of the objects may be an unlabelled one
+_LOOKALIKE = 0.15  # a quantile of the objects' scores
 _TAIL = 0.015
 _MARGIN_SHARE = 0.35
 _WIDEST_MARGIN = 2.2  # in score
@@ -25,23 +26,17 @@ _THRESHOLDS = 0.2, 0.8
 
 @dataclass(frozen=True, eq=False)
 class Trial:
-    """A frame's best constellations: their landmarks, their scores, and each one's labelled object, or −1."""
+    """A frame's best constellations, and each one's labelled object, or −1."""
 
     frame: Frame
-    points: np.ndarray
-    scores: np.ndarray
+    found: Constellations
     matches: np.ndarray
 
-    def findings(self, least_score: float) -> Findings:
+    def findings(self, calibration: Calibration) -> Findings:
         """As much of what `find` would give as measuring takes."""
-        count = int((self.scores >= least_score).sum())
-        table = np.zeros(self.points.T.shape, CANDIDATE)
-        table["landmark"], table["rank"] = np.indices(table.shape) + np.array([0, 1])[:, None, None]
-        table["x"], table["y"] = self.points.T.real, self.points.T.imag
-        table["object"][:, :count] = table["rank"][:, :count]
-        objects = np.zeros(count, OBJECT)
-        objects["object"] = np.arange(1, count + 1)
-        return Findings(table.ravel(), objects)
+        found, every = self.found, np.ones(self.found.points.shape, bool)
+        facts = {"confidence": every.astype(np.float32), "visible": every, "offered": every}
+        return ranked(found, calibration.objects(found.scores), **facts, radius=1.0, top_k=len(every))
 
 
 def run_trials(
@@ -61,12 +56,13 @@ def calibrate(trials: Sequence[Trial], in_clutter: Sequence[float]) -> Calibrati
     """
     from sklearn.linear_model import LogisticRegression
 
-    right = np.concatenate([trial.scores[trial.matches >= 0] for trial in trials])
+    right, lookalike = _objects_scores(trials), lookalike_score(trials)
     if not len(right):
         return Calibration(1.0, 0.0, 0.5)
-    lookalike = np.quantile(right, _LOOKALIKE)
     mistakes = [
-        trial.scores[(trial.matches < 0) & ((trial.scores < lookalike) | (len(trial.frame.shapes) == 0))][:1]
+        trial.found.scores[
+            (trial.matches < 0) & ((trial.found.scores < lookalike) | (len(trial.frame.shapes) == 0))
+        ][:1]
         for trial in trials
     ]
     wrong = np.concatenate([*mistakes, in_clutter])
@@ -83,6 +79,16 @@ def calibrate(trials: Sequence[Trial], in_clutter: Sequence[float]) -> Calibrati
     return replace(platt, threshold=float(platt(np.asarray(least)).clip(*_THRESHOLDS)))
 
 
+def lookalike_score(trials: Sequence[Trial]) -> float:
+    """A mistake that scores this well may be an object that nobody labelled."""
+    right = _objects_scores(trials)
+    return float(np.quantile(right, _LOOKALIKE)) if len(right) else np.inf
+
+
+def _objects_scores(trials: Sequence[Trial]) -> np.ndarray:
+    return np.concatenate([trial.found.scores[trial.matches >= 0] for trial in trials])
+
+
 def _try_batch(
     job: tuple[Batch, Chain], clutter: float, seed: int, read_grey: ReadGrey
 ) -> tuple[list[Trial], list[float]]:
@@ -91,22 +97,20 @@ def _try_batch(
     random = np.random.default_rng([seed, batch.number])
     scenes = (clutter_scene(chain.screen.window, random) for _ in range(ceil(clutter)))
     found = (
-        replace(chain, screen=replace(chain.screen, window=scene.window))(scene.pyramid, np.inf)
-        for scene in scenes
+        replace(chain, screen=chain.screen.through(scene.window))(scene.pyramid, np.inf) for scene in scenes
     )
     return trials, [score for constellations in found for score in constellations.scores[:1].tolist()]
 
 
 def _try_frame(frame: Frame, chain: Chain, pyramid: Pyramid) -> Trial:
     found = chain(pyramid, np.inf, fewest=len(frame.shapes) + 3)
-    shapes = found.shapes
-    points, matches = shapes[:, : chain.layout.landmarks], np.full(len(shapes), -1)
+    points, matches = found.points, np.full(len(found.points), -1)
     distances = np.median(abs(points[:, None] - frame.shapes), axis=2) / abs(frame.poses)
     # A constellation that lies on a wrong or partial label still belongs to it.
-    shifts = abs(points.mean(axis=1)[:, None] - frame.centres) / abs(chain.layout.fit(shapes)[1][:, None])
+    shifts = abs(points.mean(axis=1)[:, None] - frame.centres) / abs(found.poses[:, None])
     distances = np.where(frame.usable, distances, shifts / 2)
     for index, row in enumerate(distances):
         if row.min(initial=np.inf) <= _ON_THE_OBJECT:
             matches[index] = row.argmin()
             distances[:, matches[index]] = np.inf
-    return Trial(frame, points, found.scores, matches)
+    return Trial(frame, found, matches)

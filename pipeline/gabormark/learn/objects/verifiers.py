@@ -109,7 +109,7 @@ def _negatives(
     found = [[np.empty((0, look.size), np.float32) for look in looks]]
     doubtful: list[bool] = []
     for scene in batch.scenes(chain.screen.window, read_grey, random):
-        centres, poses = replace(chain.screen, window=scene.window)(scene.pyramid)
+        centres, poses, _ = chain.screen.through(scene.window)(scene.pyramid)
         mistakes = np.flatnonzero(scene.mistakes(centres, poses, _WRONG))[: each + 4]
         if len(mistakes):
             starts = chain.layout.placed(centres[mistakes], poses[mistakes])

@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from gabormark.densities.mixture import Mixture, log_sum_exp
+from gabormark.densities.mixture import Mixture
 from gabormark.densities.scorer import Scorer
 from gabormark.gabor.jets import normalise
 from gabormark.gabor.stencil import Stencil, jets
@@ -31,7 +31,7 @@ class Appearance:
         unit, has_contrast = unit_jets(self.stencil, view, points, poses)
         components = self.scorer.log_components(unit.reshape(points.size, -1))
         rows, padding = self._own_components
-        own, background = log_sum_exp(
+        own, background = np.logaddexp.reduce(
             components[rows, np.arange(points.size).reshape(points.shape)] + padding
         )
         return own, own - background, has_contrast

@@ -40,18 +40,13 @@ class Layout:
         _project(shapes, self._fitter, fitted)
         return fitted[0], fitted[1]
 
-    def covers(self, offsets: np.ndarray) -> np.ndarray:
-        """Whether points, in the object's own axes, lie within the box of the mean shape."""
-        middle, turn, half = self._box
-        offsets = (offsets - middle) * turn
-        return (abs(offsets.real) < half.real) & (abs(offsets.imag) < half.imag)
-
     @cached_property
     def _fitter(self) -> np.ndarray:
         return np.ascontiguousarray(np.linalg.pinv(motions(self.mean)).T, np.complex64)
 
     @cached_property
-    def _box(self) -> tuple[complex, complex, complex]:
+    def box(self) -> tuple[complex, complex, complex]:
+        """Around the mean shape: its middle, the turn that lays it level, and half its width and height."""
         turn = levelling(self.mean)
         points = self.mean * turn
         low, high = (complex(end(points.real), end(points.imag)) for end in (np.min, np.max))

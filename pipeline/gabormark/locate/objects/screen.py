@@ -1,22 +1,21 @@
 """The first look: a linear template over Gabor channels, at every place, size and angle searched."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 
-import cv2
 import numpy as np
 
 from gabormark.gabor import dense
 from gabormark.gabor.pyramid import Pyramid
 from gabormark.gabor.taps import Taps
-from gabormark.locate.objects.sheets import Search, Sheet, plan_sheets
+from gabormark.locate.objects.sheets import Peaks, Search, Sheet, plan_sheets
 
 _FEWEST_PEAKS = 16
 _PLACES_A_PEAK = 170  # a larger frame or a wider search has more places that mislead,
 _PEAKS_A_ROOT = 0.6  # but past some size it costs less to rely on the threshold
 _MOST_PEAKS = 8  # times the usual count, however many pass the threshold
-_NEIGHBOURS = np.ones((3, 3), np.uint8)
+_NO_PEAKS = Peaks(np.empty(0, np.int64), np.empty(0, np.float32), np.empty(0, complex), np.empty(0, complex))
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,16 +45,23 @@ class Window:
 
     def scan(self, pyramid: Pyramid) -> Iterator[tuple[Sheet, np.ndarray]]:
         """Each sheet of a frame, with its channels."""
-        for sheet in plan_sheets(self.search, *pyramid.level(0).shape):
-            channels = dense.channels(sheet.draw(pyramid), self.contrast_floor)
-            yield sheet, channels
-            for _ in range(3 * self.all_round):
-                sheet, channels = sheet.quarter_turned, dense.quarter_turned(channels)
-                yield sheet, channels
+        for sheet in plan_sheets(self.search, *pyramid.levels[0].shape):
+            yield sheet, dense.channels(sheet.draw(pyramid), self.contrast_floor)
 
-    def offsets(self, height: int, width: int) -> np.ndarray:
-        """From a place's flat index to each of its features, in channels of this size."""
-        return (np.arange(dense.CHANNELS)[:, None] * height * width + self.cells @ [1, width]).ravel()
+    @property
+    def turns(self) -> int:
+        return 4 if self.all_round else 1
+
+    def offsets(self, height: int, width: int) -> tuple[np.ndarray, np.ndarray]:
+        """From a place's flat index to each of its features in channels of this size, and the signs to give
+        them. Both are (turns, features): it costs less to turn the template than the channels.
+        """
+        cells, offsets, signs = self.cells, [], []
+        for order, own in map(dense.quarter_turned, range(self.turns)):
+            offsets.append((order[:, None] * height * width + cells @ [1, width]).ravel())
+            signs.append(own.repeat(len(cells)))
+            cells = cells[:, ::-1] * [-1, 1]
+        return np.array(offsets), np.array(signs)
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,28 +74,29 @@ class Screen:
     template: np.ndarray
     threshold: float
 
-    def __call__(self, pyramid: Pyramid) -> tuple[np.ndarray, np.ndarray]:
-        """The centres and poses of the best peaks, best first."""
-        found, places = [(np.empty(0, complex), np.empty(0, complex), np.empty(0, np.float32))], 0
+    def __call__(self, pyramid: Pyramid) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The centres, poses and scores of the best peaks, best first."""
+        found, places = [_NO_PEAKS], 0
         for sheet, channels in self.window.scan(pyramid):
-            cells, scores = self.peaks(sheet, channels)
-            found.append((*sheet.places(cells), scores))
-            places += sheet.places_searched
-        centres, steps, scores = map(np.concatenate, zip(*found, strict=True))
+            found.append(self.peaks(sheet, channels))
+            places += sheet.places_searched * self.window.turns
+        _, scores, centres, steps = map(np.concatenate, zip(*found, strict=True))
+        scores += self.template[-1]
         usual = max(_FEWEST_PEAKS, min(places // _PLACES_A_PEAK, int(_PEAKS_A_ROOT * places**0.5)))
         count = min(max(usual, np.count_nonzero(scores > self.threshold)), _MOST_PEAKS * usual)
-        best = np.argsort(-scores, kind="stable")[:count]
-        return centres[best], steps[best] * self.window.radius
+        best = (-scores).argsort(kind="stable")[:count]
+        return centres.take(best), steps.take(best) * self.window.radius, scores.take(best)
 
-    def peaks(self, sheet: Sheet, channels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The flat index and the score of each local maximum."""
-        scores = _template_taps(self, *sheet.tile_of.shape)(channels, sheet.tile_of.size)
-        scores = scores.reshape(sheet.tile_of.shape)
-        scores[sheet.unsearched] = -np.inf
-        cells = ((scores >= cv2.dilate(scores, _NEIGHBOURS)) > sheet.unsearched).ravel().nonzero()[0]
-        return cells, scores.take(cells) + self.template[-1]
+    def through(self, window: Window) -> "Screen":
+        """The same template, for other poses."""
+        return self if window is self.window else replace(self, window=window)
+
+    def peaks(self, sheet: Sheet, channels: np.ndarray) -> Peaks:
+        """Their scores lack the bias."""
+        return sheet.peaks(_template_taps(self, *sheet.tile_of.shape)(channels, sheet.tile_of.size))
 
 
 @lru_cache(maxsize=256)
 def _template_taps(screen: Screen, height: int, width: int) -> Taps:
-    return Taps.of([(screen.window.offsets(height, width), screen.template[:-1])])
+    offsets, signs = screen.window.offsets(height, width)
+    return Taps.of(list(zip(offsets, signs * screen.template[:-1], strict=True)))

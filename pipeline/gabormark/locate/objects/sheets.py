@@ -5,14 +5,17 @@ from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from itertools import pairwise, product
 from math import ceil, floor
+from typing import NamedTuple
 
 import numpy as np
 
+from gabormark.gabor.compiled import compiled
 from gabormark.gabor.dense import CELL
 from gabormark.gabor.pyramid import Pyramid
 
 _TILE_CELLS = 128  # the most places along a tile's side
 _SHEET_CELLS = 20_000
+_LOWEST = np.float32(-1e30)
 
 
 @dataclass(frozen=True)
@@ -50,25 +53,57 @@ class Sheet:
         return image
 
     @cached_property
-    def unsearched(self) -> np.ndarray:
-        return self.tile_of < 0
-
-    @cached_property
     def places_searched(self) -> int:
-        return int((~self.unsearched).sum())
+        return int((self.tile_of >= 0).sum())
 
-    @cached_property
-    def quarter_turned(self) -> "Sheet":
-        """The same cells turned 90° anticlockwise. It is never drawn."""
-        origins = self.origins + self.steps * CELL * (self.tile_of.shape[1] - 1)
-        return Sheet(np.ascontiguousarray(np.rot90(self.tile_of)), [], origins, self.steps * 1j)
+    def peaks(self, scores: np.ndarray) -> "Peaks":
+        """The local maxima of scores, (quarter turns, cells)."""
+        cells, own = np.empty(scores.size, np.int64), np.empty(scores.size, np.float32)
+        centres, steps = np.empty(scores.size, complex), np.empty(scores.size, complex)
+        count = _find_peaks(scores, self.tile_of, self.origins, self.steps, cells, own, centres, steps)
+        return Peaks(cells[:count], own[:count], centres[:count], steps[:count])
 
-    def places(self, cells: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The place in the frame and the step of cells, given by flat index."""
-        tiles = self.tile_of.ravel()[cells]
-        rows, columns = np.divmod(cells, self.tile_of.shape[1])
-        steps = self.steps[tiles]
-        return self.origins[tiles] + steps * CELL * (columns + 1j * rows), steps
+
+class Peaks(NamedTuple):
+    """`cells` are flat indices into the scores. `centres` and `steps` are in the frame."""
+
+    cells: np.ndarray
+    scores: np.ndarray
+    centres: np.ndarray
+    steps: np.ndarray
+
+
+@compiled
+def _find_peaks(
+    scores: np.ndarray,
+    tile_of: np.ndarray,
+    origins: np.ndarray,
+    tile_steps: np.ndarray,
+    cells: np.ndarray,
+    own: np.ndarray,
+    centres: np.ndarray,
+    steps: np.ndarray,
+) -> int:
+    """Every tile has a margin, so no cell that is searched lies on the sheet's edge."""
+    tiles, width, count = tile_of.reshape(-1), tile_of.shape[1], 0
+    is_peak, quarter = np.empty(len(tiles) - 2 * width - 2, np.bool_), 1 + 0j
+    for turn, score in enumerate(scores):
+        for cell in range(len(tiles)):
+            score[cell] = score[cell] if tiles[cell] >= 0 else _LOWEST
+        level, below = score[width:], score[2 * width :]
+        for i in range(len(is_peak)):
+            around = max(score[i], score[i + 1], score[i + 2], below[i], below[i + 1], below[i + 2])
+            is_peak[i] = (level[i + 1] >= max(around, level[i], level[i + 2])) & (level[i + 1] > _LOWEST)
+        for i in range(len(is_peak)):
+            if is_peak[i]:
+                cell = i + width + 1
+                step, (row, column) = tile_steps[tiles[cell]], divmod(cell, width)
+                cells[count], own[count] = turn * len(tiles) + cell, score[cell]
+                centres[count] = origins[tiles[cell]] + step * CELL * complex(column, row)
+                steps[count] = step * quarter
+                count += 1
+        quarter *= 1j
+    return count
 
 
 @dataclass(frozen=True, eq=False)
