@@ -50,6 +50,13 @@ def test_sound_labels_get_counts_sizes_angles_and_a_sheet(labels, tmp_path, comm
     assert cv2.imread(tmp_path / "contact-sheet.jpg").shape[0] > 2 * 170
 
 
+def test_many_mirror_images_are_one_doubt(labels, tmp_path):
+    for image in labels.images[:5]:
+        image.points[0] = image.points[0, [1, 0, 3, 2]]
+    (doubt,) = check_labels(saved(labels, tmp_path / "a.csv"), sheet=tmp_path / "sheet.png").doubts
+    assert doubt.startswith("5 objects are mirror images of the rest")
+
+
 def test_each_planted_mistake_is_named(labels, tmp_path):
     images = list(labels.images)
     images[0].points[0] = images[0].points[0, [1, 0, 3, 2]]

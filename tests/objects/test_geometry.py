@@ -3,6 +3,7 @@ import pytest
 
 from gabormark.learn.alignment import as_points
 from gabormark.learn.objects.geometry import SIZE_STEP, labelled_range, searched_poses, survey
+from gabormark.learn.objects.hands import other_hand
 from gabormark.learn.objects.mirror import mirror_pairings
 from gabormark.learn.objects.support import candidate_places, choose_layout
 
@@ -32,6 +33,20 @@ def test_wrong_labels_do_not_widen_the_search():
     assert np.flatnonzero(~geometry.usable).tolist() == [0, 1, 2]
     rotation, (smallest, largest) = labelled_range(geometry)
     assert 10 < rotation < 20 and 0.55 < smallest < 0.8 < 1.25 < largest < 2.2
+
+
+@pytest.mark.parametrize(("lean", "count", "expected"), [(0.8, 2, 0), (0.8, 6, 6), (0, 6, 0), (0, 18, 18)])
+def test_mirror_images_are_another_hand_unless_they_may_be_swapped_labels(lean, count, expected):
+    points = labels(degrees=180)
+    points[:, 2] += lean * (points[:, 1] - points[:, 2])
+    points[3, 0] = np.nan
+    points[:count, :, 0] *= -1
+    assert np.flatnonzero(other_hand(points)).tolist() == [*range(expected)]
+
+
+def test_a_shape_that_bends_either_way_has_one_hand():
+    bends = np.random.default_rng(0).normal(0, 30, (60, 1))
+    assert not other_hand(as_points(np.array([0, 50, 100]) + 1j * bends * [0, 1, 0])).any()
 
 
 def test_freely_turned_labels_are_all_used_and_searched():

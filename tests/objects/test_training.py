@@ -42,6 +42,29 @@ def test_bad_missing_and_hidden_labels_are_named_and_do_no_harm():
     assert measures.within(0.05) > 0.95 and measures.objects_found == 1 and not measures.false_alarms.any()
 
 
+def mirrored(grey, points):
+    return grey[:, ::-1], points * (-1, 1) + (grey.shape[1] - 1, 0)
+
+
+def test_objects_of_two_hands_are_each_found_once():
+    model, suspects = train([mirrored(*scene(seed)) if seed % 3 else scene(seed) for seed in range(18)])
+    assert model.two_handed and not suspects
+    greys, truth = [], []
+    for seed in range(1000, 1010):
+        (left, own), (right, other) = scene(seed), mirrored(*scene(seed + 10))
+        greys.append(np.vstack([left, right]))
+        truth.append(np.concatenate([own, other + np.array([0, len(left)])]))
+    found = [model.find(grey) for grey in greys]
+    measures = measure(truth, found, (0, -1))
+    assert measures.within(0.05) > 0.95 and measures.objects_found == 1 and not measures.false_alarms.any()
+    assert (
+        np.mean([findings.candidates["visible"][findings.candidates["object"] > 0] for findings in found])
+        > 0.9
+    )
+    turns = [model.find(grey).objects[0]["rotation"] for grey in (left, left[:, ::-1])]
+    assert turns[0] == pytest.approx(-turns[1], abs=1)
+
+
 def test_two_landmarks_are_enough():
     ends = [0, 4]
     model, _ = train([(grey, points[:, ends]) for grey, points in map(scene, range(10))], ("head", "tail"))

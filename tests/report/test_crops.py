@@ -1,4 +1,5 @@
 import shutil
+from dataclasses import replace
 from pathlib import Path, PureWindowsPath
 
 import cv2
@@ -63,6 +64,13 @@ def test_another_shape_is_turned_and_scaled_but_keeps_its_proportions():
     assert crop.shape == (100, 200, 3)
     assert difference(crop, rectify(upright, FACE + 200)) < 2
     assert np.ptp(rectify.targets, axis=0) == pytest.approx(np.array([40, 45]) * 100 / (45 * 1.5))
+
+
+def test_an_object_of_the_other_hand_is_flipped():
+    frame = texture(400, 400)
+    rectify = replace(Rectifier.of(("a", "b", "c"), FACE, (200, 100), None), may_mirror=True)
+    crop = rectify(cv2.flip(frame, 1), (FACE + 200) * (-1, 1) + (399, 0))
+    assert difference(crop, rectify(frame, FACE + 200)) < 0.5
 
 
 def test_fine_detail_is_averaged_when_a_crop_shrinks():

@@ -16,8 +16,9 @@ from gabormark.jobs.progress import show_progress
 from gabormark.labels.doubts import outside, shape_doubts
 from gabormark.labels.read import read_leniently
 from gabormark.labels.records import LabelledImage, LabelSet
-from gabormark.learn.alignment import fit_poses, mean_shape, shape_size
+from gabormark.learn.alignment import fit_poses, flipped, mean_shape, shape_size
 from gabormark.learn.measure import farthest_pair
+from gabormark.learn.objects.hands import other_hand
 from gabormark.report.contact_sheet import contact_sheet
 from gabormark.report.pictures import encode
 from gabormark.report.text import counted, table
@@ -94,6 +95,8 @@ def check_labels(
     if any(image.location == sheet for image in labelled.images):
         raise UsageError(f"--sheet {sheet} is one of the labelled images. Name another file.")
     files, unreadable = _read_images(labelled.images)
+    other = other_hand(points)
+    points = flipped(points, other)
     shape = mean_shape(points)
     objects = [(image, index) for image in labelled.images for index in range(len(image.points))]
     doubts = sorted([*_off_image(objects, files, labelled), *shape_doubts(points, shape, labelled.landmarks)])
@@ -113,10 +116,19 @@ def check_labels(
             *(f"{_object_name(*objects[at])}: {doubt}" for at, doubt in doubts),
             *_duplicates(labelled.images, files, shape_size(shape)),
             *reading.notes,
+            *_two_hands(other),
             *_mostly_empty(labelled.images),
         ),
         sheet=sheet if tiles else None,
     )
+
+
+def _two_hands(other: np.ndarray) -> Iterator[str]:
+    if other.any():
+        yield (
+            f"{other.sum():,} objects are mirror images of the rest, so `train` will learn both hands. "
+            "If they should not be, their left and right are swapped"
+        )
 
 
 def _read_images(images: Sequence[LabelledImage]) -> tuple[dict[str, _File], list[str]]:

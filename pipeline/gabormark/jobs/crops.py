@@ -1,7 +1,7 @@
 """Cut each object out of its frame, in the standard pose."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from io import BytesIO
 from typing import Literal, get_args
 
@@ -125,7 +125,7 @@ def _rectifier(results: Results, size: tuple[int, int] | None, margin: float | N
     if len(model.landmarks) == 1:
         return Rectifier.around_point(model.lone_size, size, margin)
     shape = model.shape[[model.landmarks.index(name) for name in results.landmarks]]
-    return Rectifier.of(results.landmarks, shape, size, margin)
+    return replace(Rectifier.of(results.landmarks, shape, size, margin), may_mirror=model.two_handed)
 
 
 def _batches(reader: FoundReader, min_probability: float) -> Iterator[list[FoundFrame]]:

@@ -12,6 +12,8 @@ from gabormark.store.catalog import Location, resolve
 from gabormark.store.model_file import write_model
 from gabormark.store.settings_file import GivenSettings, read_settings
 
+_TWO_HANDS = "Many objects are mirror images of the rest, so the model searches for both hands."
+
 
 @dataclass(frozen=True)
 class Training:
@@ -31,6 +33,7 @@ class Training:
         return [
             f"Trained {len(model.landmarks)} landmarks on {self.objects:,} objects "
             f"in {self.images:,} images, with the {model.settings.preset} preset, in {self.seconds:.0f} s.",
+            *[_TWO_HANDS] * model.two_handed,
             f"Cross-validated: {model.accuracy or skipped}.",
             *(["Labels worth a second look:"] if self.suspects else []),
             *(f"  {suspect}" for suspect in self.suspects),

@@ -6,7 +6,7 @@ import tempfile
 import uuid
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -32,6 +32,9 @@ class ClusterWorkspace:
     read_grey: ReadGrey
     map: Callable[..., Iterator[Any]]
     share: Callable[[Any], Any]
+
+    def reading(self, read_grey: ReadGrey) -> "ClusterWorkspace":
+        return replace(self, read_grey=read_grey)
 
 
 def training_labels(labels: Location, images: Location | None, kind: str | None) -> LabelSet:

@@ -5,11 +5,10 @@ from itertools import combinations
 
 import numpy as np
 
-from gabormark.learn.alignment import as_complex, fit_poses
+from gabormark.learn.alignment import fit_poses, flipped, misfits, residuals
 
 _FEWEST_OBJECTS = 3
 _SWAP_CANDIDATES = 6
-# A misfit is what a similarity leaves unexplained, as a share of the object's spread.
 _SWAP_MISFIT, _ODD_MISFIT = 0.05, 0.15
 _UPRIGHT, _UPSIDE_DOWN = 45, 135
 
@@ -20,9 +19,9 @@ def shape_doubts(
     """The index of each doubtful object in `points`, and the doubt. `shape` is their mean shape."""
     if len(points) < _FEWEST_OBJECTS:
         return
-    misfits, angles = _misfits(points, shape), abs(fit_poses(points, shape).rotation)
-    usual, mostly_upright = np.median(misfits), np.mean(angles < _UPRIGHT) > 0.6
-    for index, misfit in enumerate(misfits):
+    own, angles = misfits(points, shape), abs(fit_poses(points, shape).rotation)
+    usual, mostly_upright = np.median(own), np.mean(angles < _UPRIGHT) > 0.6
+    for index, misfit in enumerate(own):
         if misfit > 2 * usual + _SWAP_MISFIT and (swap := _likely_swap(points[index], shape, landmarks)):
             yield index, swap
         elif misfit > 2 * usual + _ODD_MISFIT:
@@ -38,26 +37,16 @@ def outside(points: np.ndarray, size: tuple[int, int]) -> np.ndarray:
 
 def _likely_swap(points: np.ndarray, shape: np.ndarray, landmarks: Sequence[str]) -> str | None:
     """The exchange of names that would take most of the misfit away, if there is one."""
-    mended = {"left and right are likely swapped": points * (-1, 1)}
+    mended = {"left and right are likely swapped": flipped(points)}
     for pair in combinations(sorted(_worst_first(points, shape)[:_SWAP_CANDIDATES]), 2):
         exchanged = points.copy()
         exchanged[list(pair)] = points[list(pair[::-1])]
         mended[f"{landmarks[pair[0]]} and {landmarks[pair[1]]} are likely swapped"] = exchanged
-    as_drawn, *misfits = _misfits(np.array([points, *mended.values()]), shape)
-    return list(mended)[np.argmin(misfits)] if min(misfits) < 0.6 * as_drawn else None
+    as_drawn, *others = misfits(np.array([points, *mended.values()]), shape)
+    return list(mended)[np.argmin(others)] if min(others) < 0.6 * as_drawn else None
 
 
 def _worst_first(points: np.ndarray, shape: np.ndarray) -> list[int]:
     """The landmarks that are shown, by their distance from the fitted shape."""
-    errors = _errors(points[None], shape)[0]
+    errors = residuals(points[None], shape)[0]
     return [int(at) for at in np.argsort(-errors) if not np.isnan(errors[at])]
-
-
-def _errors(points: np.ndarray, shape: np.ndarray) -> np.ndarray:
-    poses = fit_poses(points, shape)
-    return abs(as_complex(points) - poses.factor[:, None] * as_complex(shape) - poses.centre[:, None])
-
-
-def _misfits(points: np.ndarray, shape: np.ndarray) -> np.ndarray:
-    spread = np.nanvar(points, axis=1).sum(axis=1)
-    return np.sqrt(np.nanmean(_errors(points, shape) ** 2, axis=1) / np.maximum(spread, 1))

@@ -70,6 +70,25 @@ def mean_shape(points: np.ndarray) -> np.ndarray:
     return np.where(np.isnan(shape), _median(fit_poses(points, shape).standardise(points)), shape)
 
 
+def flipped(points: np.ndarray, which: np.ndarray | slice = slice(None)) -> np.ndarray:
+    """The objects, with `which` of them mirrored about x = 0."""
+    points = points.copy()
+    points[which, ..., 0] *= -1
+    return points
+
+
+def residuals(points: np.ndarray, shape: np.ndarray) -> np.ndarray:
+    """Each point's distance from the shape fitted to its object."""
+    poses = fit_poses(points, shape)
+    return abs(as_complex(points) - poses.factor[:, None] * as_complex(shape) - poses.centre[:, None])
+
+
+def misfits(points: np.ndarray, shape: np.ndarray) -> np.ndarray:
+    """What a similarity leaves unexplained, as a share of each object's spread."""
+    spread = np.nanvar(points, axis=1).sum(axis=1)
+    return np.sqrt(np.nanmean(residuals(points, shape) ** 2, axis=1) / np.maximum(spread, 1))
+
+
 def shape_size(shape: np.ndarray) -> float:
     """The distance between the two landmarks farthest apart."""
     places = as_complex(shape)

@@ -1,7 +1,7 @@
 """What training needs from its surroundings, so that it knows nothing of files, Dask or Zarr."""
 
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Protocol, TypeVar
 
 import numpy as np
@@ -46,6 +46,9 @@ class Workspace(Protocol):
     def share(self, value: Any) -> Any:
         """A handle to give `map` as an argument in place of a large value."""
 
+    def reading(self, read_grey: ReadGrey) -> "Workspace":
+        """The same, but for how it reads images."""
+
 
 @dataclass(frozen=True)
 class MemoryShelf:
@@ -72,3 +75,6 @@ class LocalWorkspace:
 
     def share(self, value: Any) -> Any:
         return value
+
+    def reading(self, read_grey: ReadGrey) -> "LocalWorkspace":
+        return replace(self, read_grey=read_grey)

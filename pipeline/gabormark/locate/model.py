@@ -49,6 +49,7 @@ class Model(ABC):
     landmarks: tuple[str, ...]
     shape: np.ndarray
     settings: Settings
+    two_handed: bool = False  # whether it also finds mirror images of `shape`
     accuracy: Accuracy | None = None
     fingerprint: str = ""  # of the labels and images that it was trained on
     identity: str = ""  # of the file that it was read from

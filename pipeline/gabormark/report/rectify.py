@@ -7,6 +7,7 @@ import numpy as np
 
 from gabormark.labels.draft import outline
 from gabormark.labels.records import CORNERS
+from gabormark.learn.alignment import flipped, misfits
 from gabormark.report.pictures import warp
 
 _MARGIN = 0.25
@@ -21,6 +22,7 @@ class Rectifier:
     targets: np.ndarray
     in_perspective: bool
     offsets: np.ndarray | float = 0.0  # from a single landmark to the places that stand in for it
+    may_mirror: bool = False  # for a model of two hands, whose crops all show the commoner one
 
     @classmethod
     def of(
@@ -52,7 +54,7 @@ class Rectifier:
         if self.in_perspective and _is_convex(points, self.targets):
             matrix = cv2.getPerspectiveTransform(points.astype(np.float32), self.targets.astype(np.float32))
         else:
-            matrix = _similarity(points, self.targets)
+            matrix = _similarity(points, self.targets, self.may_mirror)
         zoom = np.linalg.norm(self.targets.std(axis=0)) / np.linalg.norm(points.std(axis=0))
         return warp(frame, matrix, self.size, float(zoom))
 
@@ -81,6 +83,13 @@ def _is_convex(points: np.ndarray, targets: np.ndarray) -> bool:
     return cv2.isContourConvex(points[around].astype(np.float32))
 
 
-def _similarity(points: np.ndarray, targets: np.ndarray) -> np.ndarray:
-    (turn, shift), *_ = np.linalg.lstsq(np.c_[points @ (1, 1j), np.ones(len(points))], targets @ (1, 1j))
-    return np.array([[turn.real, -turn.imag, shift.real], [turn.imag, turn.real, shift.imag], [0, 0, 1]])
+def _similarity(points: np.ndarray, targets: np.ndarray, may_mirror: bool) -> np.ndarray:
+    is_mirrored = may_mirror and np.less(*misfits(np.stack([flipped(points), points]), targets))
+    across = -1 if is_mirrored else 1
+    places = np.c_[points @ (across, 1j), np.ones(len(points))]
+    (turn, shift), *_ = np.linalg.lstsq(places, targets @ (1, 1j))
+    return np.array([[turn.real, -turn.imag, shift.real], [turn.imag, turn.real, shift.imag], [0, 0, 1]]) * (
+        across,
+        1,
+        1,
+    )

@@ -15,6 +15,7 @@ from gabormark.learn.objects.appearance import fit_appearances
 from gabormark.learn.objects.batches import Batch, make_batches
 from gabormark.learn.objects.crops import Cropping, extract_crops
 from gabormark.learn.objects.geometry import Geometry, labelled_range, searched_poses, survey
+from gabormark.learn.objects.hands import in_one_hand, other_hand
 from gabormark.learn.objects.mirror import helpful_mirror
 from gabormark.learn.objects.regression import Regression, stage_looks
 from gabormark.learn.objects.scenes import scene_batches
@@ -53,6 +54,9 @@ def fit_objects(
 def _fit(
     images: Sequence[Labelled], landmarks: Sequence[str], settings: Settings, workspace: Workspace
 ) -> tuple[ObjectModel, list[str]]:
+    other = other_hand(np.concatenate([image.points for image in images]))
+    if two_handed := bool(other.any()):
+        images, workspace = in_one_hand(images, other, workspace)
     geometry = _checked_geometry(images, landmarks, settings, workspace)
     folds = _folds(images, geometry, settings)
     batches, places = make_batches(images, geometry, folds), candidate_places(geometry.mean)
@@ -93,6 +97,7 @@ def _fit(
         landmarks=tuple(landmarks),
         shape=shape,
         settings=settings,
+        two_handed=two_handed,
         accuracy=accuracy,
         radius=geometry.radius,
         chain=chains[-1],
@@ -100,7 +105,7 @@ def _fit(
         visibility=visibility,
         calibration=calibration,
     )
-    return model, suspect_labels(images, landmarks, trials, calibration)
+    return model, suspect_labels(images, trials, model)
 
 
 def _checked_geometry(

@@ -7,16 +7,14 @@ import numpy as np
 from gabormark.learn.alignment import as_complex
 from gabormark.learn.objects.validation import Trial, lookalike_score
 from gabormark.learn.workspace import Labelled
-from gabormark.locate.objects.model import Calibration
+from gabormark.locate.objects.model import Calibration, ObjectModel
 
 MOST_NAMED = 10
 _MISPLACED = 5.0  # median errors
 _LEAST_ERROR = 0.2  # radii
 
 
-def suspect_labels(
-    images: Sequence[Labelled], landmarks: Sequence[str], trials: Sequence[Trial], calibration: Calibration
-) -> list[str]:
+def suspect_labels(images: Sequence[Labelled], trials: Sequence[Trial], model: ObjectModel) -> list[str]:
     """The worst first."""
     errors = [
         abs(points - trial.frame.shapes[match]) / abs(trial.frame.poses[match])
@@ -25,7 +23,9 @@ def suspect_labels(
         if match >= 0
     ]
     limit = max(_LEAST_ERROR, _MISPLACED * float(np.median(errors))) if errors else np.inf
-    sure = max(lookalike_score(trials), calibration.least_score)
+    landmarks, calibration = model.landmarks, model.calibration
+    # With two hands, what looks like an unlabelled object may be a labelled one's mirror image.
+    sure = np.inf if model.two_handed else max(lookalike_score(trials), calibration.least_score)
     suspects = [
         (weight, f"{image.name}: {text}")
         for image, trial in zip(images, trials, strict=True)

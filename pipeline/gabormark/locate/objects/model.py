@@ -14,6 +14,7 @@ from gabormark.locate.findings import CANDIDATE, OBJECT, Findings
 from gabormark.locate.model import EvidenceMaps, Model
 from gabormark.locate.objects.appearance import Visibility, unit_jets
 from gabormark.locate.objects.chain import Chain
+from gabormark.locate.objects.hands import doubled, folded, without_twins
 from gabormark.locate.objects.ranking import ranked
 
 _SPARE_SHAPES = 2  # beyond K, since some of their points fall outside the frame
@@ -65,17 +66,20 @@ class ObjectModel(Model):
         return 2 * self.radius
 
     def find(self, grey: np.ndarray, *, top_k: int = 5, min_confidence: float = 0.0) -> Findings:
-        pyramid = Pyramid.of(grey)
-        found = self.chain(pyramid, self.calibration.least_score, total=top_k + _SPARE_SHAPES)
+        pyramid, width = Pyramid.of(doubled(grey) if self.two_handed else grey), grey.shape[1]
+        searched = found = self.chain(pyramid, self.calibration.least_score, total=top_k + _SPARE_SHAPES)
         if not len(found.points):
             return Findings(np.empty(0, CANDIDATE), np.empty(0, OBJECT))
+        if self.two_handed:
+            searched = without_twins(searched, width)
+            found = folded(searched, width)
         probabilities, inside = self.calibration.objects(found.scores), _inside(found.points, grey.shape)
-        confidence = np.array(
-            [own(found.likelihood[:, at]) for at, own in enumerate(self.confidences)]
-        ).T.copy()
+        confidence = np.empty_like(found.likelihood)
+        for landmark, own in enumerate(self.confidences):
+            confidence[:, landmark] = own(found.likelihood[:, landmark])
         # The other shapes' points stand for themselves, and are not inferred.
         visible, leading = inside.copy(), slice(max(len(probabilities), 1))
-        visible[leading] &= self.visibility(View(pyramid), found.points[leading], found.poses[leading])
+        visible[leading] &= self.visibility(View(pyramid), searched.points[leading], searched.poses[leading])
         return ranked(
             found,
             probabilities,
@@ -87,7 +91,7 @@ class ObjectModel(Model):
         )
 
     def evidence_maps(self, grey: np.ndarray) -> EvidenceMaps:
-        """In the pose of the best constellation."""
+        """In the pose of the best constellation, and for the commoner hand alone."""
         pyramid = Pyramid.of(grey)
         pose = np.append(self.chain(pyramid, np.inf).poses, self.radius)[:1].astype(np.complex64)
         finest = abs(pose[0]) * self.chain.appearance.stencil.wavelengths[0]
