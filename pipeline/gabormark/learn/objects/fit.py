@@ -34,7 +34,7 @@ from gabormark.locate.settings import Settings
 FEWEST_OBJECTS = 5
 SMALLEST_RADIUS = 5.0  # pixels
 
-_VIEWS = 5000  # for the regressions, unless that is under 2 or over 120 of each object
+_VIEWS = 12_000  # for the regressions, unless that is under 2 or over 120 of each object
 _SAMPLED = 2400  # views for each classifier and mixture
 _COVERED_CROPS = 800
 _CONTRAST_FLOOR = 0.12  # of the objects' median contrast

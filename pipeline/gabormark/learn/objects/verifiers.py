@@ -10,7 +10,7 @@ from gabormark.gabor.view import View
 from gabormark.learn.objects.crops import read_crops
 from gabormark.learn.objects.logistic import Samples, fit_logistic
 from gabormark.learn.objects.regression import starting_shapes
-from gabormark.learn.objects.scenes import SceneBatch
+from gabormark.learn.objects.scenes import Scene, SceneBatch
 from gabormark.learn.objects.views import Views
 from gabormark.learn.workspace import ReadGrey, Shelf, Workspace
 from gabormark.locate.objects.cascade import Look
@@ -18,7 +18,8 @@ from gabormark.locate.objects.chain import Chain
 
 _SHARES = 0.35, 0.25, 0.2
 _WHOLE = 0.25, 0.5, 1.0  # wavelengths
-_NEGATIVES = 6000
+_NEGATIVES = 4000, 3000  # in each round
+_MOST_TRACED = 300  # in a scene
 _RIGHT = 0.2  # radii from the label, on average
 _WRONG = 0.3
 _PENALTY = 0.002
@@ -43,23 +44,19 @@ def fit_verifiers(
     workspace: Workspace,
 ) -> list[Chain]:
     """The chains of each fold and of all the data, with their verifiers."""
-    shelf = workspace.shelf
-    shelved = [
-        *workspace.map(
-            _positives, [(part, chains[part.fold]) for part in views], seed, shelf, description="Verifying"
-        ),
-        *workspace.map(
-            _negatives,
-            [(batch, chains[batch.fold]) for batch in scenes],
-            *(_NEGATIVES // len(scenes), seed, shelf, workspace.read_grey),
-            description="Verifying",
-        ),
-    ]
-    shares = _shares(chains[0])
-    verifiers = range(len(shares) + 1)
-    *early, (final, _) = workspace.map(
-        _fit, verifiers, shelved, len(chains) - 1, shelf, description="Verifying"
-    )
+    jobs = [(part, chains[part.fold]) for part in views]
+    shelved = list(workspace.map(_positives, jobs, seed, workspace.shelf, description="Verifying"))
+    for number, count in enumerate(_NEGATIVES):
+        searches = [(batch, chains[batch.fold]) for batch in scenes]
+        mining = number, count // len(scenes), seed, workspace.shelf, workspace.read_grey
+        shelved += workspace.map(_negatives, searches, *mining, description="Verifying")
+        chains = _with_verifiers(chains, shelved, workspace)
+    return list(chains)
+
+
+def _with_verifiers(chains: Sequence[Chain], shelved: list[_Shelved], workspace: Workspace) -> list[Chain]:
+    shares, arguments = _shares(chains[0]), (shelved, len(chains) - 1, workspace.shelf)
+    *early, (final, _) = workspace.map(_fit, range(len(shares) + 1), *arguments, description="Verifying")
     fitted = []
     for fold, chain in enumerate(chains):
         stages = list(chain.stages)
@@ -101,26 +98,38 @@ def _positives(job: tuple[Views, Chain], seed: int, shelf: Shelf) -> _Shelved:
 
 
 def _negatives(
-    job: tuple[SceneBatch, Chain], count: int, seed: int, shelf: Shelf, read_grey: ReadGrey
+    job: tuple[SceneBatch, Chain], number: int, count: int, seed: int, shelf: Shelf, read_grey: ReadGrey
 ) -> _Shelved:
     batch, chain = job
-    random, each = np.random.default_rng([seed, batch.number]), ceil(count / batch.count)
+    random, each = np.random.default_rng([seed, number, batch.number]), ceil(count / batch.count)
     looks = [*(chain.stages[index].look for index in _shares(chain)), chain.look]
     found = [[np.empty((0, look.size), np.float32) for look in looks]]
     doubtful: list[bool] = []
     for scene in batch.scenes(chain.screen.window, read_grey, random):
-        centres, poses, _ = chain.screen.through(scene.window)(scene.pyramid)
-        mistakes = np.flatnonzero(scene.mistakes(centres, poses, _WRONG))[: each + 4]
-        if len(mistakes):
-            starts = chain.layout.placed(centres[mistakes], poses[mistakes])
-            seen, shapes = _trace(chain, View(scene.pyramid), starts)
-            wrong = scene.mistakes(*chain.layout.fit(shapes), _WRONG)
-            found.append([features[wrong] for features in seen])
-            doubtful += [scene.doubtful] * int(wrong.sum())
-    shelved = _Shelved(f"verifiers/mistakes/{batch.number}", False, batch.fold, np.array(doubtful, bool))
+        if seen := _worst_mistakes(scene, chain, each):
+            found.append(seen)
+            doubtful += [scene.doubtful] * len(seen[0])
+    name = f"verifiers/mistakes/{number}-{batch.number}"
+    shelved = _Shelved(name, False, batch.fold, np.array(doubtful, bool))
     for verifier, parts in enumerate(zip(*found, strict=True)):
         shelf.put(f"{shelved.name}/{verifier}", np.concatenate(parts))
     return shelved
+
+
+def _worst_mistakes(scene: Scene, chain: Chain, count: int) -> list[np.ndarray]:
+    """What each verifier sees of the screen's favourite mistakes or, once there are verifiers, of theirs."""
+    centres, poses, _ = chain.screen.through(scene.window)(scene.pyramid)
+    detailed = chain.stages[max(_shares(chain))].verifier
+    mistakes = np.flatnonzero(scene.mistakes(centres, poses, _WRONG))
+    mistakes = mistakes[: count + 4 if detailed is None else _MOST_TRACED]
+    if not len(mistakes):
+        return []
+    seen, shapes = _trace(chain, View(scene.pyramid), chain.layout.placed(centres[mistakes], poses[mistakes]))
+    wrong = np.flatnonzero(scene.mistakes(*chain.layout.fit(shapes), _WRONG))
+    if detailed is not None:
+        scores = seen[-2] @ detailed + seen[-1] @ chain.verifier
+        wrong = wrong[np.argsort(-scores[wrong], kind="stable")[:count]]
+    return [features[wrong] for features in seen]
 
 
 def _fit(verifier: int, shelved: list[_Shelved], folds: int, shelf: Shelf) -> tuple[np.ndarray, float]:
