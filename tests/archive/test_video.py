@@ -88,6 +88,16 @@ def test_every_counts_from_the_start_of_the_file(tmp_path, every):
     assert [frame.index for frame in frames] == list(range(0, 60, every))
 
 
+@pytest.mark.parametrize("name", ["a.mp4", "a.ts"])
+@pytest.mark.parametrize("options", [{}, OPEN_GOP, ROLLING_REFRESH])
+def test_sparse_frames_are_reached_by_seeking(tmp_path, name, options):
+    path = write_video(tmp_path / name, 220, options=options)
+    spans, frames = in_spans(path, every=69, frames=250)
+    assert sum(len(span.timestamps) for span in spans) < 50
+    assert [frame.index for frame in frames] == [0, 69, 138, 207]
+    np.testing.assert_array_equal([frame.pixels for frame in frames], one_pass(path)[::69])
+
+
 @pytest.mark.parametrize("name", ["a.mp4", "a.mkv"])
 def test_video_cut_short_keeps_its_frames_and_says_so(tmp_path, name):
     path = write_video(tmp_path / name, 200, options={"bf": "0"}, muxer={"movflags": "faststart"})

@@ -21,6 +21,7 @@ from av.video.stream import VideoStream
 from gabormark.archive.stills import MAX_PIXELS, UnreadableSource, check_size
 
 SPAN_FRAMES = 250
+_WORTH_A_SEEK = 40  # frames that need not be decoded
 
 # Playlist formats are left out: they would make a file in the archive open other files and addresses.
 _CONTAINERS = "mov,matroska,avi,mpegts"
@@ -34,7 +35,7 @@ class Span:
     stop: int
     every: int
     recorded: datetime | None  # when the video starts, by its container
-    timestamps: array | None = None  # each frame's pts; None where the file's cannot be trusted
+    timestamps: array | None = None  # pts, up to the last wanted frame; None if they cannot be trusted
     origin: int = 0  # the pts of the video's frame 0
     seeks: tuple[int, ...] = ()  # timestamps to try seeking to, nearest first
     damage: str | None = None  # why the file cannot be read past this span
@@ -54,7 +55,9 @@ class VideoFrame:
 
 
 def split_video(file: BinaryIO, *, every: int = 1, frames: int = SPAN_FRAMES) -> list[Span]:
-    """Cut a video at keyframes into spans of at least `frames` frames. Reads the file, but decodes none."""
+    """Cut a video at keyframes into spans of at least `frames` frames, or fewer where that skips many that
+    are not wanted. Reads the file, but decodes none.
+    """
     with _open(file) as (container, stream):
         packets = _scan(container, stream)
         whole = Span(0, packets.count, every, _recorded(container), damage=packets.damage)
@@ -139,15 +142,17 @@ def _cut(whole: Span, packets: _Packets, frames: int) -> Iterator[Span]:
     starts: list[tuple[int, tuple[int, ...]]] = [(0, ())]
     ranks = np.searchsorted(timestamps, [pts for pts, _ in packets.keyframes])
     for rank, (before, keyframe) in zip(ranks[1:].tolist(), pairwise(packets.keyframes), strict=True):
-        if rank - starts[-1][0] >= frames and rank < whole.stop:
+        skipped = (rank - 1) % whole.every
+        if (rank - starts[-1][0] >= frames or skipped >= _WORTH_A_SEEK) and rank < whole.stop:
             # Containers differ in whether they seek by pts or by dts.
             starts.append((rank, tuple(dict.fromkeys((*keyframe, before[1])))))
     for (first, seeks), (stop, _) in pairwise([*starts, (whole.stop, ())]):
+        last = max(first, stop - 1 - (stop - 1) % whole.every)
         yield replace(
             whole,
             first=first,
             stop=stop,
-            timestamps=array("q", timestamps[first:stop].tolist()),
+            timestamps=array("q", timestamps[first : last + 1].tolist()),
             origin=int(timestamps[0]),
             seeks=seeks,
             damage=whole.damage if stop == whole.stop else None,
