@@ -17,7 +17,10 @@ import psutil
 
 from benchmarks.common import Row, at_least, at_most, finish
 from benchmarks.pipeline import GABORMARK, link_archive, measure, own_s3, sample_model
+from benchmarks.slow_link import slow_link
 from gabormark import storage
+from gabormark.archive.listing import Archive, Listing
+from gabormark.archive.pattern import PathPattern
 from gabormark.jobs.score import score
 from gabormark.jobs.scoring import batches
 from gabormark.sample import render_frame
@@ -28,6 +31,7 @@ from tests import servers
 PATTERN = "{camera}/%Y-%m-%d/%H%M%S"
 CAMERAS, DAYS, NEW_FILES = 4, 50, 100
 SMALL = (64, 48)
+PAGE_SECONDS = 0.1
 
 
 def small_pictures() -> list[bytes]:
@@ -90,8 +94,24 @@ def on_s3(model: Path, folder: Path, pictures: list[bytes], frames: int, stored_
         upload(names(NEW_FILES, 0.1, "new"))
         rerun = score_catalogued(model, f"{bucket}/archive", f"{bucket}/results", folder, lookback="1d")
         check_count(f"{bucket}/results", stored + NEW_FILES)
+        plain, patterned = (listing_rate(f"{bucket}/archive", each) for each in (None, PathPattern(PATTERN)))
     what = f"the same on S3 with a one-day lookback ({stored:,} files, {frames // DAYS:,} a day)"
-    return [at_most(what, rerun.seconds, 30, "{:.1f} s")]
+    return [
+        at_most(what, rerun.seconds, 30, "{:.1f} s"),
+        Row(
+            f"files listed a second at {PAGE_SECONDS} s a request, with no pattern and with one",
+            f"{plain:,.0f} and {patterned:,.0f}",
+        ),
+    ]
+
+
+def listing_rate(root: str, pattern: PathPattern | None) -> float:
+    with (
+        slow_link(os.environ["AWS_ENDPOINT_URL"], PAGE_SECONDS) as endpoint,
+        patch.dict(os.environ, AWS_ENDPOINT_URL=endpoint),
+    ):
+        started = time.perf_counter()
+        return sum(1 for _ in Listing(Archive(root, root, pattern=pattern))) / (time.perf_counter() - started)
 
 
 def coordination(model: Path, folder: Path, pictures: list[bytes], count: int, frame_ms: float) -> list[Row]:

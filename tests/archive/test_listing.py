@@ -47,6 +47,21 @@ def test_folder_gives_its_media_and_counts_the_rest(anywhere):
     assert all(storage.read_bytes(sources.archive.location_of(name)) == b"x" for name in found)
 
 
+@pytest.mark.parametrize("at_once", [2, 3, 16])
+def test_folders_that_are_listed_at_once_give_each_source_once(s3, monkeypatch, at_once):
+    monkeypatch.setattr("gabormark.archive.listing.STREAMS_AT_ONCE", at_once)
+    monkeypatch.setattr("gabormark.archive.listing.SOURCES_A_TURN", 2)
+    names = [
+        f"{camera}/2026-03-0{day}/0{hour}.jpg"
+        for camera in "ab"
+        for day in range(1, 6)
+        for hour in range(day)
+    ]
+    names += ["stray.jpg", "a/stray.jpg", "other/deep/down/x.jpg"]
+    fill(s3, names)
+    assert listed(Archive(s3, s3, pattern=PathPattern("{camera}/%Y-%m-%d/%H"))) == sorted(names)
+
+
 def test_globs_and_single_files(anywhere):
     fill(anywhere, NAMES)
     assert listed(Archive.at(f"{anywhere}/*.jpg")) == ["a.jpg"]

@@ -4,11 +4,13 @@ import logging
 import os
 import re
 import stat
+from collections import deque
 from collections.abc import Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from datetime import UTC, tzinfo
 from fnmatch import fnmatchcase
-from itertools import takewhile
+from itertools import islice, takewhile
 from pathlib import Path
 from typing import NamedTuple
 
@@ -16,6 +18,9 @@ from gabormark import storage
 from gabormark.archive.pattern import PathPattern, Stamp, Window
 from gabormark.archive.source import Source, is_hidden, is_media
 from gabormark.errors import GabormarkError
+
+STREAMS_AT_ONCE = 16
+SOURCES_A_TURN = 10_000
 
 _GLOB_SIGN = re.compile(r"[*?\[]")
 _NOT_UTF8 = re.compile("[\ud800-\udfff]")
@@ -89,7 +94,7 @@ class Listing:
         self.ignored = self.unmatched = 0
         root = self.archive.root
         if storage.is_url(root):
-            yield from self._bucket("")
+            yield from _in_turns(self._bucket("", 1))
         elif Path(root).is_dir():
             yield from self._folder("", (Path(root).stat(),))
         else:
@@ -115,17 +120,22 @@ class Listing:
             if status and not any(os.path.samestat(status, ancestor) for ancestor in ancestors):
                 yield from self._folder(f"{name}/", (*ancestors, status))
 
-    def _bucket(self, folder: str) -> Iterator[Source]:
-        """Go down level by level while that can rule folders out, then list all that is below in pages."""
+    def _bucket(self, folder: str, breadth: int) -> Iterator[Iterator[Source]]:
+        """Go down level by level while that can rule folders out, or until there are enough to list at once.
+
+        `breadth` is how many folders like this one there would be if all branched alike.
+        """
         levels = len(list(takewhile(lambda part: part != "**", self._glob_parts)))
-        if folder.count("/") >= max(levels, self._pattern.depth if self._pattern else 0):
-            yield from self._pages(folder)
+        if self.archive.pattern and (self._pattern or breadth < STREAMS_AT_ONCE):
+            levels = max(levels, self.archive.pattern.depth)
+        if folder.count("/") >= levels:
+            yield self._pages(folder)
             return
         folders, files = storage.list_folder(self.archive.location_of(folder))
-        yield from (_object(folder, file) for file in files if self._wants_file(folder + file.name))
+        yield (_object(folder, file) for file in files if self._wants_file(folder + file.name))
         for name in folders:
             if self._wants_folder(folder + name):
-                yield from self._bucket(f"{folder}{name}/")
+                yield from self._bucket(f"{folder}{name}/", breadth * len(folders))
 
     def _pages(self, folder: str) -> Iterator[Source]:
         """Whenever a page ends outside the window, start the next one nearer to it."""
@@ -162,6 +172,21 @@ class Listing:
     def _in_window(self, stamp: Stamp | None) -> bool:
         self.unmatched += stamp is None
         return stamp is not None and not self.archive.window.excludes(stamp)
+
+
+def _in_turns(streams: Iterator[Iterator[Source]]) -> Iterator[Source]:
+    """Read several streams at once in threads, for the pages of one come only one after another."""
+
+    def read(stream: Iterator[Source]) -> tuple[list[Source], Iterator[Source]]:
+        return list(islice(stream, SOURCES_A_TURN)), stream
+
+    with ThreadPoolExecutor(STREAMS_AT_ONCE) as threads:
+        turns = deque(threads.submit(read, stream) for stream in islice(streams, STREAMS_AT_ONCE))
+        while turns:
+            sources, stream = turns.popleft().result()
+            following = [stream] if len(sources) == SOURCES_A_TURN else islice(streams, 1)
+            turns.extend(threads.submit(read, stream) for stream in following)
+            yield from sources
 
 
 def _is_file(location: str) -> bool:

@@ -53,6 +53,16 @@ class Batch:
     number: int
     pending: list[Pending]
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Plain tuples pickle several times faster than named ones, and one client packs every batch."""
+        return _rebuilt, (self.number, [each.source + each[1:] for each in self.pending])
+
+
+def _rebuilt(number: int, rows: list[tuple[Any, ...]]) -> Batch:
+    return Batch(
+        number, [Pending(Source._make(source), previous, portions) for *source, previous, portions in rows]
+    )
+
 
 class Unreached(NamedTuple):
     """Storage did not give a source. That says nothing of the file, so nothing is recorded."""
