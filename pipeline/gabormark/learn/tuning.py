@@ -28,7 +28,7 @@ LADDERS: dict[Preset, dict[str, tuple[float, ...]]] = {
     },
     "auto": {
         "objects.finest_wavelength": (0.045, 0.06, 0.08),
-        "objects.orientations": (4, 6),
+        "objects.orientations": (4, 6, 8),
         "objects.points": (16, 24, 32),
         "objects.bandwidth": (0.65, 0.72, 0.8),
         "objects.stages": (5, 7),

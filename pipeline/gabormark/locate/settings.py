@@ -106,7 +106,7 @@ class ClassifierSettings(Section):
 class ObjectSettings(Section):
     """The settings that only the `auto` preset has. Lengths are in the landmarks' root-mean-square radius."""
 
-    orientations: int = 4
+    orientations: int = 6
     bandwidth: float = 0.72  # gamma and eta
     finest_wavelength: float = 0.06
     stages: int = 7

@@ -11,6 +11,7 @@ _STIFFER = 40
 _SETTLED = 7.0
 _CUTS = 0.5, 0.05  # quantiles of the positives' scores
 _SEVERAL = 6
+_BLOCK_BYTES = 550_000  # of features, which stay in a core's cache from the scores to the gradient
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,13 +82,18 @@ def _minimise(
     mean = np.append(features[:, :-1].mean(axis=0), np.float32(0))
     features -= mean  # which the bias makes up for, and which speeds the descent tenfold
     penalties = np.append(np.full(len(mean) - 1, penalty), 1e-6)
+    pulls, rows = shares * signs, max(1, _BLOCK_BYTES // features[0].nbytes)
+    blocks = [slice(first, first + rows) for first in range(0, len(features), rows)]
 
     def loss(flat: np.ndarray) -> tuple[float, np.ndarray]:
         weights = flat.reshape(start.shape)
-        margins = (signs * (features @ weights.T.astype(np.float32))).clip(min=-30)
-        gradient = (shares * signs * expit(margins)).T @ features + penalties * weights
+        single = weights.astype(np.float32)
+        margins, gradient = np.empty_like(shares), np.zeros_like(single)
+        for block in blocks:
+            margins[block] = np.maximum(signs[block] * (features[block] @ single.T), -30)
+            gradient += (pulls[block] * expit(margins[block])).T @ features[block]
         total = (shares * np.logaddexp(0, margins)).sum(dtype=float) + (penalties * weights**2).sum() / 2
-        return total, gradient.ravel()
+        return total, (gradient + penalties * weights).ravel()
 
     centred = np.column_stack([start[:, :-1], start[:, -1] + start @ mean]).ravel()
     options = {"maxiter": steps, "ftol": 1e-5}

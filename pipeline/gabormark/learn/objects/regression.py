@@ -23,23 +23,28 @@ _START_POSE = 0.11 + 0.12j  # in log size, and in radians
 _NOISE = (
     0.6  # of the errors that a stage starts from, added again to keep it from learning only the usual ones
 )
-_RIDGE = 0.04
+_RIDGE = 0.025  # for 100 objects
+_LEAST_RIDGE = 0.002
 _CLIPS = (np.inf, 3.0, 1.5, 1.0, 0.6, 0.4)  # in median errors: for the first stages, and then for the rest
 _LOCAL_SHARE = 0.7  # of a move that comes from the nearest probes alone,
 _LOCAL_BELOW = 0.3  # in stages finer than this wavelength
 _NEAR_PROBES = 5
 _FEWEST_PROBES = 12
+_FEWER_ORIENTATIONS = 4
 _COARSEST_WAVELENGTH = 0.5
 
 
 def stage_looks(layout: Layout, settings: ObjectSettings, contrast_floor: float) -> list[Look]:
-    """The first two stages see the most shapes, so they take half the probes, and the first two octaves."""
+    """The first two stages see the most shapes, so they take half the probes, and fewer filters."""
     sparse, looks = replace(layout, probes=layout.probes[: max(_FEWEST_PROBES, len(layout.probes) // 2)]), []
     for index, own in enumerate(
         np.geomspace(_COARSEST_WAVELENGTH, settings.finest_wavelength, settings.stages).tolist()
     ):
         wavelengths = (own, 2 * own, 4 * own) if index else (own, 2 * own)
-        stencil = Stencil(wavelengths, settings.orientations, settings.bandwidth, contrast_floor)
+        orientations = (
+            settings.orientations if index >= 2 else min(settings.orientations, _FEWER_ORIENTATIONS)
+        )
+        stencil = Stencil(wavelengths, orientations, settings.bandwidth, contrast_floor)
         looks.append(Look(stencil, sparse if index < 2 else layout))
     return looks
 
@@ -113,9 +118,9 @@ class Regression:
 
     def _solve(self, products: np.ndarray, look: Look) -> np.ndarray:
         """A fine stage moves each landmark mostly by the jets near it, which few labels can still teach."""
-        size = look.size
+        size, ridge = look.size, max(_RIDGE * (100 / self.objects) ** 0.75, _LEAST_RIDGE)
         gram, wanted = products[:, :size].copy(), products[:, size:]
-        gram[np.diag_indices(size - 1)] += _RIDGE * gram[-1, -1] * (100 / self.objects) ** 0.5
+        gram[np.diag_indices(size - 1)] += ridge * gram[-1, -1]
         moves = np.zeros(wanted.T.shape, np.float32)
         local = _LOCAL_SHARE if look.stencil.wavelengths[0] < _LOCAL_BELOW else 0.0
         for landmark in range(self.layout.landmarks if local else 0):

@@ -11,7 +11,7 @@ from gabormark.learn.objects.batches import Batch, spread_over_folds
 from gabormark.learn.objects.crops import Cropped
 from gabormark.locate.objects.layout import Layout
 
-_STRETCHES = 0.03, 0.03, 0.09  # as of a view from the side, and now and then from far to it
+_STRETCHES = 0.03, 0.06, 0.12  # as of a view from the side, and now and then from far to it
 _COVERED_SHARE = 0.1
 
 
