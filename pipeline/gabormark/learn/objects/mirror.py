@@ -1,5 +1,7 @@
 """Mirror images: which landmarks trade places in one, and whether learning from them helps."""
 
+from math import log2
+
 import numpy as np
 
 from gabormark.learn.objects.regression import Regression, starting_shapes
@@ -9,7 +11,9 @@ from gabormark.locate.objects.cascade import Look, Stage
 _SYMMETRY = 0.12  # radii between a landmark and its partner's mirror image, on average
 _VIEWS = 1600
 _SPREAD = 0.3  # of the usual starting error
-_LEAST_GAIN = 0.02
+# The fine stages lose a little to mirror images, which only a shortage of labels makes up for.
+_FEW_OBJECTS = 20
+_GAIN_A_DOUBLING = 0.03
 
 
 def mirror_pairings(mean: np.ndarray) -> list[Mirror]:
@@ -46,7 +50,8 @@ def helpful_mirror(objects: Objects, regression: Regression, look: Look) -> Mirr
 
     originals = objects.views(_VIEWS // 2, None, covered_share=0)
     starts, plain = [starting_shapes(part, layout, random, _SPREAD) for part in originals], fit(None)
-    best, least = None, (1 - _LEAST_GAIN) * np.sqrt(abs(errors(plain, originals, starts))).mean() ** 2
+    gain = _GAIN_A_DOUBLING * max(0.0, log2(objects.count / _FEW_OBJECTS))
+    best, least = None, (1 - gain) * np.sqrt(abs(errors(plain, originals, starts))).mean() ** 2
     for mirror in mirrors:
         views = [part[part.mirrored] for part in objects.views(_VIEWS // 2, mirror, covered_share=0)]
         leans = errors(plain, views, [part.truth for part in views])[:, : layout.landmarks]
