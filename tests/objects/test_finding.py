@@ -58,6 +58,12 @@ def test_candidates_put_objects_first_and_the_rest_by_score(model):
     assert strict["object"].tolist() == [1] * 4
 
 
+def test_confidence_is_spread_evenly_over_true_landmarks(model):
+    candidates = np.concatenate([model.find(frame(seed)[0], top_k=1).candidates for seed in range(40)])
+    low, middle, high = np.quantile(candidates["confidence"], [0.05, 0.5, 0.95])
+    assert 0.02 < low < 0.4 and 0.35 < middle < 0.8 < high < 1
+
+
 def test_pose_is_relative_to_the_median_size_and_anticlockwise(model):
     grey, points = frame(2)
     matrix = cv2.getRotationMatrix2D(points[0].mean(axis=0).tolist(), 8, 1.2)

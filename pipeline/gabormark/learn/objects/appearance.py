@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from gabormark.densities.confidence import Confidence
 from gabormark.densities.em import fit_em
 from gabormark.densities.mixture import Mixture
 from gabormark.gabor.stencil import Stencil
@@ -25,8 +26,8 @@ _BACKGROUND_COMPONENTS = 4
 
 def fit_appearances(
     like: Stencil, objects: Objects, views: Sequence[Views], seed: int, workspace: Workspace
-) -> list[Appearance]:
-    """One without each fold, and last, one of all the data. They share the background."""
+) -> tuple[list[Appearance], tuple[Confidence, ...]]:
+    """One without each fold, and last, one of all the data; and each landmark's confidence."""
     stencil, layout, shelf = replace(like, wavelengths=_WAVELENGTHS), objects.layout, workspace.shelf
     around = list(workspace.map(_sample, views, stencil, layout, seed, shelf, description="Sampling jets"))
     (background,) = workspace.map(
@@ -37,8 +38,9 @@ def fit_appearances(
     jobs = enumerate(~np.concatenate([part.hidden for part in views]).T)
     components = min(_MOST_COMPONENTS, objects.count // _OBJECTS_A_COMPONENT + 1)
     arguments = [part.batch for part in views], learns, components, seed, shelf
-    mixtures = workspace.map(_fit_landmark, list(jobs), *arguments, description="Fitting mixtures")
-    return [Appearance(stencil, own, background) for own in zip(*mixtures, strict=True)]
+    fitted = workspace.map(_fit_landmark, list(jobs), *arguments, description="Fitting mixtures")
+    mixtures, confidences = zip(*fitted, strict=True)
+    return [Appearance(stencil, own, background) for own in zip(*mixtures, strict=True)], confidences
 
 
 def _sample(views: Views, stencil: Stencil, layout: Layout, seed: int, shelf: Shelf) -> np.ndarray:
@@ -64,11 +66,15 @@ def _fit_landmark(
     components: int,
     seed: int,
     shelf: Shelf,
-) -> list[Mixture]:
+) -> tuple[list[Mixture], Confidence]:
+    """Confidence comes from held-out jets: a mixture's own draws can be far more or less typical."""
     landmark, shown = job
     jets = np.concatenate([shelf.get(f"samples/{batch}")[:, landmark] for batch in batches])
     # A landmark may be shown in one fold only.
-    return [_fit(jets[own & shown if (own & shown).any() else own], components, seed) for own in learns]
+    mixtures = [_fit(jets[own & shown if (own & shown).any() else own], components, seed) for own in learns]
+    held_out = ~learns & (shown if shown.any() else True)
+    scores = [mixture.log_density(jets[own]) for mixture, own in zip(mixtures, held_out, strict=True)]
+    return mixtures, Confidence.of_scores(np.concatenate(scores))
 
 
 def _fit(jets: np.ndarray, components: int, seed: int) -> Mixture:

@@ -6,7 +6,6 @@ from math import ceil
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from gabormark.densities.confidence import Confidence
 from gabormark.errors import GabormarkError
 from gabormark.learn.alignment import as_points
 from gabormark.learn.folds import accuracy_of, assign_folds
@@ -76,7 +75,7 @@ def _fit(
     window = screen_window(places, poses, contrast_floor)
     screens = fit_screens(window, twin, batches, scenes, _seed(random), workspace)
     sampled = objects.views(_SAMPLED, twin, covered_share=0)
-    appearances = fit_appearances(looks[-1].stencil, objects, sampled, _seed(random), workspace)
+    appearances, confidences = fit_appearances(looks[-1].stencil, objects, sampled, _seed(random), workspace)
     chains = [
         Chain(screen, own, whole_look(looks[-1]), np.empty(0), appearance)
         for screen, own, appearance in zip(screens, zip(*stages, strict=True), appearances, strict=True)
@@ -101,7 +100,7 @@ def _fit(
         accuracy=accuracy,
         radius=geometry.radius,
         chain=chains[-1],
-        confidences=tuple(Confidence.of_mixture(mixture) for mixture in appearances[-1].mixtures),
+        confidences=confidences,
         visibility=visibility,
         calibration=calibration,
     )
