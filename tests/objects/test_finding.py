@@ -9,6 +9,8 @@ import numpy as np
 import pytest
 
 import gabormark
+from gabormark.gabor.pyramid import Pyramid
+from gabormark.learn.alignment import as_complex
 from gabormark.learn.measure import measure, object_points
 from gabormark.locate.findings import NO_OBJECT
 from gabormark.sample import render_frame
@@ -72,6 +74,26 @@ def test_pose_is_relative_to_the_median_size_and_anticlockwise(model):
     )
     assert after["rotation"] - before["rotation"] == pytest.approx(8, abs=1)
     assert after["scale"] / before["scale"] == pytest.approx(1.2, rel=0.03)
+
+
+def test_a_second_look_mends_shapes_that_stopped_short(model, monkeypatch):
+    chain, cases = model.chain, [frame(seed) for seed in range(12)]
+
+    def exact():
+        found = 0
+        for grey, (points,) in cases:
+            truth = as_complex(points)
+            pose = truth[1] - truth[0]
+            pose *= truth.std() / abs(pose)
+            peak = np.array([truth.mean() + 0.3 * pose]), np.array([0.68 * pose]), np.zeros(1, np.float32)
+            best = replace(chain, screen=lambda _, peak=peak: peak)(Pyramid.of(grey), np.inf).points[0]
+            found += abs(best - truth).max() < 0.1 * abs(pose)
+        return found
+
+    monkeypatch.setattr("gabormark.locate.objects.chain._DOUBTFUL", (0, 0))
+    once = exact()
+    monkeypatch.setattr("gabormark.locate.objects.chain._DOUBTFUL", (-np.inf, np.inf))
+    assert exact() >= once + 2
 
 
 def test_a_covered_landmark_is_not_visible_and_the_rest_hold(model):

@@ -16,6 +16,7 @@ from gabormark.locate.objects.appearance import Appearance, unit_jets
 from gabormark.locate.objects.layout import Layout
 
 _WAVELENGTHS = 0.2, 0.4, 0.8
+_ORIENTATIONS = 4  # a mixture's cost and parameters grow with their square
 _JITTER = 0.02  # radii
 _SHRINKAGE = 0.15
 _EM_STEPS = 6
@@ -28,7 +29,8 @@ def fit_appearances(
     like: Stencil, objects: Objects, views: Sequence[Views], seed: int, workspace: Workspace
 ) -> tuple[list[Appearance], tuple[Confidence, ...]]:
     """One without each fold, and last, one of all the data; and each landmark's confidence."""
-    stencil, layout, shelf = replace(like, wavelengths=_WAVELENGTHS), objects.layout, workspace.shelf
+    stencil = replace(like, wavelengths=_WAVELENGTHS, orientations=_ORIENTATIONS)
+    layout, shelf = objects.layout, workspace.shelf
     around = list(workspace.map(_sample, views, stencil, layout, seed, shelf, description="Sampling jets"))
     (background,) = workspace.map(
         _fit, [np.concatenate(around)], _BACKGROUND_COMPONENTS, seed, description="Background"

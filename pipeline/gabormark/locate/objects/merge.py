@@ -14,11 +14,10 @@ _TEMPERATURE = 2.5  # a shape that scores this much lower has 1/e of the vote
 def distinct(
     layout: Layout, shapes: np.ndarray, scores: np.ndarray, least_score: float, fewest: int
 ) -> tuple[np.ndarray, np.ndarray]:
-    """One shape and score for each place that reaches `least_score`, and for the `fewest` best in any case.
-
-    Two shapes are in one place if the centre of either lies on the other.
+    """One shape for each place that reaches `least_score`, and for the `fewest` best in any case; and the
+    index of the best shape there. Two shapes are in one place if the centre of either lies on the other.
     """
-    merged, best = np.empty_like(shapes), np.empty_like(scores)
+    merged, best = np.empty_like(shapes), np.empty(len(shapes), np.int64)
     count = _merge(shapes, scores, *layout.fit(shapes), layout.box, float(least_score), fewest, merged, best)
     return merged[:count], best[:count]
 
@@ -57,7 +56,7 @@ def _merge(
                 taken[other], voters[size] = True, other
                 size += 1
         _consensus(shapes, scores, voters[: min(size, _MOST_VOTERS)], abs(poses[leader]), merged[count])
-        best[count] = scores[leader]
+        best[count] = leader
         count += 1
     return count
 
