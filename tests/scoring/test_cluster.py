@@ -3,6 +3,7 @@
 import ipaddress
 import os
 import re
+import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from datetime import UTC, datetime, timedelta
@@ -97,6 +98,18 @@ def test_a_worker_with_another_version_is_refused(run, archive, out, monkeypatch
     monkeypatch.setattr(cluster, "installed_version", lambda: "99.0")
     with pytest.raises(GabormarkError, match=re.escape(f"has gabormark {theirs}, but this is 99.0")):
         run(archive, out)
+
+
+def test_a_failure_is_raised_only_once_the_other_tasks_have_ended(scheduler, tmp_path):
+    def task(path):
+        if path is None:
+            raise GabormarkError("bad input")
+        time.sleep(1)
+        path.touch()
+
+    with open_cluster(scheduler=scheduler) as cluster, pytest.raises(GabormarkError, match="bad input"):
+        list(cluster.map_unordered(task, [None, tmp_path / "late"]))
+    assert (tmp_path / "late").exists()
 
 
 def test_a_missing_scheduler_is_a_fault_that_may_pass():

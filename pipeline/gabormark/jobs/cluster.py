@@ -25,6 +25,7 @@ Result = TypeVar("Result")
 TASKS_A_WORKER = 2  # one running and one waiting, so that no worker waits for the client
 RESUBMISSIONS = 2  # after Dask has given up on a task whose workers died
 POLL_SECONDS = 1.0
+SETTLE_SECONDS = 30.0
 
 log = logging.getLogger(__name__)
 
@@ -94,7 +95,13 @@ class Cluster:
                     tasks.submit(pair[0], function, pair[1], *arguments)
                 if not tasks:
                     return
-                yield tasks.next_finished()
+                try:
+                    finished = tasks.next_finished()
+                except GabormarkError as error:
+                    if not isinstance(error, SchedulerUnavailable):
+                        tasks.settle()
+                    raise
+                yield finished
 
 
 @dataclass(frozen=True)
@@ -145,6 +152,12 @@ class Tasks:
                 ) from error
             finally:
                 future.release()
+
+    def settle(self) -> None:
+        """After a failure, let the rest end. Dask cannot stop them, and they may write after a clean-up."""
+        deadline = time.monotonic() + SETTLE_SECONDS
+        while time.monotonic() < deadline and not all(future.done() for future in self._running):
+            time.sleep(0.02)
 
     def close(self) -> None:
         for future in self._running:
