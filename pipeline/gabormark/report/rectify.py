@@ -88,8 +88,5 @@ def _similarity(points: np.ndarray, targets: np.ndarray, may_mirror: bool) -> np
     across = -1 if is_mirrored else 1
     places = np.c_[points @ (across, 1j), np.ones(len(points))]
     (turn, shift), *_ = np.linalg.lstsq(places, targets @ (1, 1j))
-    return np.array([[turn.real, -turn.imag, shift.real], [turn.imag, turn.real, shift.imag], [0, 0, 1]]) * (
-        across,
-        1,
-        1,
-    )
+    matrix = np.array([[turn.real, -turn.imag, shift.real], [turn.imag, turn.real, shift.imag], [0, 0, 1]])
+    return matrix * (across, 1, 1)

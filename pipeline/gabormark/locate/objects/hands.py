@@ -20,7 +20,7 @@ def reflected(points: np.ndarray, width: int) -> np.ndarray:
 
 def folded(found: Constellations, width: int) -> Constellations:
     """Those of a doubled frame, in the frame itself."""
-    other = found.points.real.mean(axis=1) > width - 0.5
+    other = _in_mirrored_half(found.points, width)
     return replace(
         found,
         points=np.where(other[:, None], reflected(found.points, width), found.points),
@@ -30,10 +30,14 @@ def folded(found: Constellations, width: int) -> Constellations:
 
 def without_twins(found: Constellations, width: int) -> Constellations:
     """An object may pass in both halves of a doubled frame. Keep the hand that scores better."""
-    scored = folded(found, width).points[: len(found.scores)].mean(axis=1)
-    halves = found.points[: len(scored)].real.mean(axis=1) > width - 0.5
-    twins = (abs(scored[:, None] - scored) < _TWINS * abs(found.poses[: len(scored)])) & (
-        halves[:, None] != halves
-    )
+    count = len(found.scores)
+    centres = folded(found, width).points[:count].mean(axis=1)
+    halves = _in_mirrored_half(found.points[:count], width)
+    near = abs(centres[:, None] - centres) < _TWINS * abs(found.poses[:count])
+    twins = near & (halves[:, None] != halves)
     lost = np.flatnonzero(np.tril(twins).any(axis=1))
     return Constellations(**{name: np.delete(values, lost, axis=0) for name, values in vars(found).items()})
+
+
+def _in_mirrored_half(points: np.ndarray, width: int) -> np.ndarray:
+    return points.real.mean(axis=1) > width - 0.5
