@@ -10,10 +10,10 @@ import numpy as np
 from benchmarks.common import Row, at_least, at_most, finish, print_table, use_one_core
 from benchmarks.dlib_peer import as_findings, train_dlib
 from benchmarks.real_sets import HOLD_OUT_HELP, real_sets
-from gabormark.archive.stills import decode_still
-from gabormark.gabor.pyramid import Pyramid
-from gabormark.learn.measure import Measures
+from gabormark.data.archive.stills import decode_still
 from gabormark.locator import Locator
+from gabormark.method.gabor.pyramid import Pyramid
+from gabormark.method.models.measure import Measures
 
 WITHIN_005 = {"plates": 96, "plates_20": 85, "faces_studio": 87, "faces_office": 86}
 WITHIN_010 = {"plates": 98.5, "faces_studio": 98.5}

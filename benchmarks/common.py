@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple, NoReturn
 
-from gabormark.jobs.task import ONE_THREAD
+from gabormark.engine.task import ONE_THREAD
 
 DATA = Path(os.environ.get("GABORMARK_DATA") or Path(__file__).parents[2] / "shared" / "data")
 

@@ -17,10 +17,10 @@ import numpy as np
 import zarr
 
 from benchmarks.common import Row, at_least, data_folder, finish
-from gabormark.archive.stills import decode_still
-from gabormark.jobs.cubes import cubes
-from gabormark.jobs.train import train
-from gabormark.store.model_file import read_model
+from gabormark.commands.cubes import cubes
+from gabormark.commands.train import train
+from gabormark.data.archive.stills import decode_still
+from gabormark.data.model_file.container import read_model
 from tests.servers import dask_cluster
 
 

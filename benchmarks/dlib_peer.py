@@ -8,11 +8,11 @@ import cv2
 import dlib
 import numpy as np
 
-from gabormark.jobs.training import read_grey
-from gabormark.labels.records import LabelledImage
-from gabormark.learn.alignment import as_complex, mean_shape
-from gabormark.learn.objects.mirror import mirror_pairings
-from gabormark.locate.findings import CANDIDATE, OBJECT, Findings
+from gabormark.commands.training import read_grey
+from gabormark.data.labels.records import LabelledImage
+from gabormark.method.auto.fit.mirror import mirror_pairings
+from gabormark.method.models.findings import CANDIDATE, OBJECT, Findings
+from gabormark.method.shapes.alignment import as_complex, mean_shape
 
 # The smallest frames that keep its accuracy. A wing fills its frame, which is then the box.
 SHRINK = {"plates": 0.5, "faces_studio": 0.55, "faces_office": 1.0, "wings": None}

@@ -20,10 +20,10 @@ import psutil
 
 from benchmarks.common import Row, at_most, finish
 from benchmarks.pipeline import own_s3, sample_model
-from gabormark import storage
-from gabormark.jobs.score import score
+from gabormark.commands.score import score
+from gabormark.data import storage
+from gabormark.data.results.journal import in_threads, read_manifest
 from gabormark.sample import render_frame
-from gabormark.store.journal import in_threads, read_manifest
 from tests import servers
 from tests.archive.videos import write_video
 from tests.scoring.reading import read_all
@@ -34,8 +34,8 @@ LONGEST_WAIT = 0.5
 # The real command, with short batches and frequent commits, so that kills meet every phase.
 CLIENT = """
 from gabormark.cli.main import main
-from gabormark.jobs.scoring import batches, dispatch
-from gabormark.store import publisher
+from gabormark.engine.scoring import batches, dispatch
+from gabormark.data.results import publisher
 batches.BATCH_SECONDS = dispatch.FIRST_COMMIT_SECONDS = dispatch.COMMIT_SECONDS = 0.1
 publisher.PART_ROWS = 4000
 main()

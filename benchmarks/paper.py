@@ -7,15 +7,15 @@ from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 from benchmarks.common import Row, at_least, at_most, data_folder, finish, use_one_core
-from gabormark.archive.stills import decode_still
-from gabormark.jobs.training import read_grey
-from gabormark.labels.read import read_labels
-from gabormark.learn.measure import measure
-from gabormark.learn.presets import fit_model
-from gabormark.learn.workspace import LocalWorkspace
-from gabormark.locate.findings import Findings
-from gabormark.locate.model import Model
-from gabormark.locate.settings import Settings
+from gabormark.commands.training import read_grey
+from gabormark.data.archive.stills import decode_still
+from gabormark.data.labels.read import read_labels
+from gabormark.method.models.findings import Findings
+from gabormark.method.models.measure import measure
+from gabormark.method.models.model import Model
+from gabormark.method.models.settings import Settings
+from gabormark.method.models.workspace import LocalWorkspace
+from gabormark.method.presets import fit_model
 from tests import oracle
 
 TARGETS = {0.05: 6.0, 0.10: 9.0}

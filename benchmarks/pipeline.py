@@ -12,8 +12,8 @@ from pathlib import Path
 
 import psutil
 
-from gabormark import storage
-from gabormark.jobs.train import train
+from gabormark.commands.train import train
+from gabormark.data import storage
 from gabormark.sample import write_sample
 from tests import servers
 

@@ -7,16 +7,16 @@ from functools import cached_property
 import numpy as np
 
 from benchmarks.common import data_folder
-from gabormark.jobs.training import read_grey
-from gabormark.labels.read import read_labels
-from gabormark.labels.records import LabelledImage, LabelSet
-from gabormark.learn.folds import assign_folds
-from gabormark.learn.measure import Measures, measure
-from gabormark.learn.presets import fit_model
-from gabormark.learn.workspace import LocalWorkspace
-from gabormark.locate.findings import Findings
-from gabormark.locate.model import Model
-from gabormark.locate.settings import Settings
+from gabormark.commands.training import read_grey
+from gabormark.data.labels.read import read_labels
+from gabormark.data.labels.records import LabelledImage, LabelSet
+from gabormark.method.models.findings import Findings
+from gabormark.method.models.folds import assign_folds
+from gabormark.method.models.measure import Measures, measure
+from gabormark.method.models.model import Model
+from gabormark.method.models.settings import Settings
+from gabormark.method.models.workspace import LocalWorkspace
+from gabormark.method.presets import fit_model
 
 EYES = "left_eye_center", "right_eye_center"
 DIAGONAL = "top_left", "bottom_right"

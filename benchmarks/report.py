@@ -16,12 +16,12 @@ import numpy as np
 import psutil
 
 from benchmarks.common import Row, at_most, finish
-from gabormark.jobs.train import train
-from gabormark.labels.read import read_labels
-from gabormark.labels.records import LabelledImage
+from gabormark.commands.train import train
+from gabormark.data.labels.read import read_labels
+from gabormark.data.labels.records import LabelledImage
+from gabormark.data.results.rows import ScoredFrame
 from gabormark.sample import write_sample
 from gabormark.sample.render import FRAME_SIZE
-from gabormark.store.rows import ScoredFrame
 from tests.report.planted import STARTED, findings, plant
 
 SECONDS, MEGABYTES, GROWTH = 10, 500, 1.5

@@ -11,10 +11,10 @@ import numpy as np
 from benchmarks.against_dlib import in_turns
 from benchmarks.common import Row, at_least, at_most, data_folder, finish, use_one_core
 from benchmarks.real_sets import HOLD_OUT_HELP, RealSet, real_sets
-from gabormark.jobs.training import read_grey
-from gabormark.labels.records import LabelledImage
-from gabormark.locate.model import Model
+from gabormark.commands.training import read_grey
+from gabormark.data.labels.records import LabelledImage
 from gabormark.locator import Locator
+from gabormark.method.models.model import Model
 
 COVER = 0.2  # the side of the square that covers a landmark, in units
 MOSAICS = 30

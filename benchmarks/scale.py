@@ -18,14 +18,14 @@ import psutil
 from benchmarks.common import Row, at_least, at_most, finish
 from benchmarks.pipeline import GABORMARK, link_archive, measure, own_s3, sample_model
 from benchmarks.slow_link import slow_link
-from gabormark import storage
-from gabormark.archive.listing import Archive, Listing
-from gabormark.archive.pattern import PathPattern
-from gabormark.jobs.score import score
-from gabormark.jobs.scoring import batches
+from gabormark.commands.score import score
+from gabormark.data import storage
+from gabormark.data.archive.listing import Archive, Listing
+from gabormark.data.archive.pattern import PathPattern
+from gabormark.data.results.journal import in_threads
+from gabormark.data.results.results import open_results
+from gabormark.engine.scoring import batches
 from gabormark.sample import render_frame
-from gabormark.store.journal import in_threads
-from gabormark.store.results import open_results
 from tests import servers
 
 PATTERN = "{camera}/%Y-%m-%d/%H%M%S"

@@ -8,11 +8,11 @@ import numpy as np
 
 from benchmarks.common import print_table, use_one_core
 from benchmarks.real_sets import HOLD_OUT_HELP, RealSet, real_sets
-from gabormark.jobs.training import read_grey
-from gabormark.learn.alignment import as_complex, mean_shape
-from gabormark.learn.presets import fit_model
-from gabormark.learn.workspace import LocalWorkspace
-from gabormark.locate.settings import Settings
+from gabormark.commands.training import read_grey
+from gabormark.method.models.settings import Settings
+from gabormark.method.models.workspace import LocalWorkspace
+from gabormark.method.presets import fit_model
+from gabormark.method.shapes.alignment import as_complex, mean_shape
 
 
 def at_radius(data: RealSet, radius: float) -> list[str]:

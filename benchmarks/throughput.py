@@ -19,11 +19,11 @@ import numpy as np
 from benchmarks.common import Row, at_least, at_most, data_folder, finish
 from benchmarks.pipeline import GABORMARK, Measured, link_archive, measure, own_s3
 from benchmarks.slow_link import slow_link
-from gabormark import storage
-from gabormark.jobs.scoring.batches import FIRST_FRAMES
-from gabormark.jobs.task import ONE_THREAD
-from gabormark.jobs.train import train
-from gabormark.store.journal import in_threads
+from gabormark.commands.train import train
+from gabormark.data import storage
+from gabormark.data.results.journal import in_threads
+from gabormark.engine.scoring.batches import FIRST_FRAMES
+from gabormark.engine.task import ONE_THREAD
 
 FLOW = (sys.executable, "-c", "from gabormark_flows.cli import main; main()", "run")
 FEW = 2 * FIRST_FRAMES  # enough to start two workers

@@ -10,7 +10,7 @@ import numpy as np
 from benchmarks.common import Row, at_most, data_folder, finish
 from benchmarks.pipeline import GABORMARK, link_archive, measure
 from gabormark import load
-from gabormark.labels.records import CORNERS
+from gabormark.data.labels.records import CORNERS
 from gabormark.sample import render_frame
 
 DISTINCT_FRAMES = 200

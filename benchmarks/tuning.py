@@ -8,7 +8,7 @@ from benchmarks.common import Row, at_least, at_most, data_folder, finish
 from benchmarks.experiments.curves import OLD
 from benchmarks.experiments.data import load
 from gabormark import evaluate, train, tune
-from gabormark.learn.alignment import shape_size
+from gabormark.method.shapes.alignment import shape_size
 
 EYES = "left_eye_center", "right_eye_center"
 

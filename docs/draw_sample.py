@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 import gabormark
-from gabormark.learn.measure import object_points
+from gabormark.method.models.measure import object_points
 from gabormark.report.pictures import View, encode, sheet
 from gabormark.report.rectify import Rectifier
 from gabormark.sample import render_frame

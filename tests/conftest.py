@@ -97,7 +97,7 @@ def sample_folder(made_once):
 
 
 def _trained(preset, made_once, sample_folder, scheduler):
-    from gabormark.jobs.train import train
+    from gabormark.commands.train import train
 
     labels = str(sample_folder / "train.csv")
     return made_once(

@@ -10,7 +10,7 @@ import numpy as np
 from scipy import fft, linalg, ndimage, special
 from skimage.filters import gabor_kernel
 
-from gabormark.locate.findings import CANDIDATE, OBJECT, Findings
+from gabormark.method.models.findings import CANDIDATE, OBJECT, Findings
 
 DEVIATIONS = 4  # how far a kernel reaches
 

@@ -11,7 +11,7 @@ import time
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
-from gabormark import storage
+from gabormark.data import storage
 
 ROOT = Path(__file__).parents[1]
 BUCKET = "gabormark"

@@ -18,11 +18,11 @@ import pytest
 import typer
 
 from gabormark.cli.main import app
-from gabormark.jobs.score import score
-from gabormark.labels.read import read_labels
+from gabormark.commands.score import score
+from gabormark.data.catalog.catalog import CATALOG_VARIABLE
+from gabormark.data.labels.read import read_labels
 from gabormark.sample import write_sample
 from gabormark.sample.render import FRAME_SIZE
-from gabormark.store.catalog import CATALOG_VARIABLE
 from gabormark_flows.cli import app as flows_app
 from tests.labels.exports import WRITERS
 from tests.servers import ROOT

@@ -14,8 +14,8 @@ from benchmarks.common import data_folder, print_table
 from benchmarks.experiments import earlier_paper, plots
 from benchmarks.experiments.curves import eye_corner_responses
 from benchmarks.experiments.plan import EXPERIMENTS
-from gabormark.jobs.task import ONE_THREAD
-from gabormark.learn.measure import TOLERANCES
+from gabormark.engine.task import ONE_THREAD
+from gabormark.method.models.measure import TOLERANCES
 
 EARLIER_PAPER = "earlier-paper"
 

@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 
 from benchmarks.experiments.data import PAPERS_EYE_DISTANCE, Data, load, pose_factor, warp
-from gabormark.jobs.training import read_grey
-from gabormark.learn.measure import TOLERANCES, measure
-from gabormark.learn.paper.fit import fit_paper
-from gabormark.learn.workspace import LocalWorkspace
-from gabormark.locate.findings import Findings
-from gabormark.locate.paper import PaperModel
-from gabormark.store.settings_file import read_settings
+from gabormark.commands.training import read_grey
+from gabormark.data.training.settings_file import read_settings
+from gabormark.method.models.findings import Findings
+from gabormark.method.models.measure import TOLERANCES, measure
+from gabormark.method.models.workspace import LocalWorkspace
+from gabormark.method.paper.fit.model import fit_paper
+from gabormark.method.paper.model import PaperModel
 
 RANKS = 10
 

@@ -7,11 +7,11 @@ import cv2
 import numpy as np
 
 from benchmarks.common import data_folder
-from gabormark.gabor.bank import Bank
-from gabormark.jobs.training import read_grey
-from gabormark.labels.read import read_labels
-from gabormark.labels.records import LabelledImage
-from gabormark.learn.alignment import as_complex, as_points, fit_poses, mean_shape, shape_size
+from gabormark.commands.training import read_grey
+from gabormark.data.labels.read import read_labels
+from gabormark.data.labels.records import LabelledImage
+from gabormark.method.gabor.bank import Bank
+from gabormark.method.shapes.alignment import as_complex, as_points, fit_poses, mean_shape, shape_size
 
 PAPERS_EYE_DISTANCE = 102  # pixels, which their wavelengths go with
 

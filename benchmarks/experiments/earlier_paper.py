@@ -4,12 +4,12 @@ import numpy as np
 
 from benchmarks.experiments.curves import face_bank, train
 from benchmarks.experiments.data import load, pose_factor
-from gabormark.densities.classifier import Classifier
-from gabormark.gabor.jets import Shifts, normalise
-from gabormark.jobs.training import read_grey
-from gabormark.learn.measure import places, unit_lengths
-from gabormark.learn.paper.classes import Samples, assign_classes, fit_classes
-from gabormark.store.settings_file import read_settings
+from gabormark.commands.training import read_grey
+from gabormark.data.training.settings_file import read_settings
+from gabormark.method.gabor.jets import Shifts, normalise
+from gabormark.method.mixtures.classifier import Classifier
+from gabormark.method.models.measure import places, unit_lengths
+from gabormark.method.paper.fit.classes import Samples, assign_classes, fit_classes
 
 BANK = face_bank(4, 4, 2, 4)
 CLASSIFIERS = {"1-NN": "nearest_neighbour", "SCC": "subcluster"}

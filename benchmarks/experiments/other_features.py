@@ -14,10 +14,10 @@ from skimage.feature import local_binary_pattern
 
 from benchmarks.experiments.curves import RANKS, curve
 from benchmarks.experiments.data import Data, load, pose_factor
-from gabormark.densities.em import fit_em
-from gabormark.gabor.cube import shrink
-from gabormark.locate.findings import CANDIDATE, OBJECT, Findings
-from gabormark.locate.settings import JitterSettings
+from gabormark.method.gabor.cube import shrink
+from gabormark.method.mixtures.em import fit_em
+from gabormark.method.models.findings import CANDIDATE, OBJECT, Findings
+from gabormark.method.models.settings import JitterSettings
 
 _COPIES = 5
 

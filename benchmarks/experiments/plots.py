@@ -6,7 +6,7 @@ import matplotlib
 import numpy as np
 from matplotlib.figure import Figure
 
-from gabormark.learn.measure import TOLERANCES
+from gabormark.method.models.measure import TOLERANCES
 
 
 def plot_curves(curves: dict[str, np.ndarray], landmarks: int, path: Path) -> None:

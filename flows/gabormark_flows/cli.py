@@ -11,8 +11,8 @@ import typer
 from prefect import Flow
 
 from gabormark.cli.options import print_outcome
+from gabormark.data.catalog.catalog import read_catalog
 from gabormark.errors import GabormarkError, UsageError
-from gabormark.store.catalog import read_catalog
 from gabormark_flows.deployments import deploy_jobs, job_parameters, serve_jobs
 from gabormark_flows.flows import FLOWS
 from gabormark_flows.parameters import checked

@@ -14,9 +14,9 @@ from prefect.settings import get_current_settings
 from prefect.types.entrypoint import EntrypointType
 from prefect.workers.process import ProcessWorker
 
+from gabormark.data.catalog.catalog import CATALOG_VARIABLE, Catalog, suggest
+from gabormark.data.catalog.entries import JobEntry
 from gabormark.errors import GabormarkError, UsageError
-from gabormark.store.catalog import CATALOG_VARIABLE, Catalog, suggest
-from gabormark.store.catalog_entries import JobEntry
 from gabormark_flows.flows import FLOWS
 from gabormark_flows.parameters import checked
 

@@ -7,8 +7,8 @@ from prefect import Flow
 from prefect.exceptions import ParameterTypeError
 from pydantic import Field
 
+from gabormark.data.catalog.entries import without_secrets
 from gabormark.errors import UsageError
-from gabormark.store.catalog_entries import without_secrets
 
 Labels = Annotated[str, Field(description="The labels to learn from: a path, an s3:// URL or @name.")]
 TestLabels = Annotated[str, Field(description="Labels kept out of training, to evaluate on.")]

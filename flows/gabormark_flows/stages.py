@@ -11,16 +11,16 @@ from typing import Any, TypeVar, overload
 from prefect import runtime, task
 from prefect.cache_policies import NO_CACHE
 
-from gabormark import storage
-from gabormark.jobs.cluster import SchedulerUnavailable
-from gabormark.jobs.cubes import cubes
-from gabormark.jobs.evaluate import evaluate
-from gabormark.jobs.promote import promote
-from gabormark.jobs.report import gallery, report
-from gabormark.jobs.score import score
-from gabormark.jobs.train import train
-from gabormark.jobs.tune import tune
-from gabormark.store.catalog import read_catalog, resolve
+from gabormark.commands.cubes import cubes
+from gabormark.commands.evaluate import evaluate
+from gabormark.commands.promote import promote
+from gabormark.commands.report import gallery, report
+from gabormark.commands.score import score
+from gabormark.commands.train import train
+from gabormark.commands.tune import tune
+from gabormark.data import storage
+from gabormark.data.catalog.catalog import read_catalog, resolve
+from gabormark.engine.cluster import SchedulerUnavailable
 from gabormark_flows.artifacts import publish_gallery, publish_lines
 
 Result = TypeVar("Result")

@@ -7,24 +7,24 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from gabormark.densities.estimator import ComplexGaussianMixture as ComplexGaussianMixture
+    from gabormark.commands.evaluate import evaluate as evaluate
+    from gabormark.commands.score import score as score
+    from gabormark.commands.train import train as train
+    from gabormark.commands.tune import tune as tune
     from gabormark.errors import GabormarkError as GabormarkError
-    from gabormark.gabor.bank import Bank as Bank
-    from gabormark.jobs.evaluate import evaluate as evaluate
-    from gabormark.jobs.score import score as score
-    from gabormark.jobs.train import train as train
-    from gabormark.jobs.tune import tune as tune
     from gabormark.locator import load as load
+    from gabormark.method.gabor.bank import Bank as Bank
+    from gabormark.method.mixtures.estimator import ComplexGaussianMixture as ComplexGaussianMixture
 
 _MODULES = {
-    "Bank": "gabor.bank",
-    "ComplexGaussianMixture": "densities.estimator",
+    "Bank": "method.gabor.bank",
+    "ComplexGaussianMixture": "method.mixtures.estimator",
     "GabormarkError": "errors",
-    "evaluate": "jobs.evaluate",
+    "evaluate": "commands.evaluate",
     "load": "locator",
-    "score": "jobs.score",
-    "train": "jobs.train",
-    "tune": "jobs.tune",
+    "score": "commands.score",
+    "train": "commands.train",
+    "tune": "commands.tune",
 }
 __all__ = list(_MODULES)
 

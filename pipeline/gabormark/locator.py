@@ -8,18 +8,18 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from gabormark import storage
-from gabormark.archive.stills import UnreadableSource, decode_still, exif_time, to_grey
+from gabormark.data import storage
+from gabormark.data.archive.stills import UnreadableSource, decode_still, exif_time, to_grey
+from gabormark.data.catalog.catalog import Location, resolve
+from gabormark.data.model_file.container import read_model
 from gabormark.errors import UsageError
-from gabormark.locate.findings import Findings
-from gabormark.locate.model import Model
-from gabormark.store.catalog import Location, resolve
-from gabormark.store.model_file import read_model
+from gabormark.method.models.findings import Findings
+from gabormark.method.models.model import Model
 
 if TYPE_CHECKING:
     import pyarrow as pa
 
-    from gabormark.store.rows import ScoredFrame
+    from gabormark.data.results.rows import ScoredFrame
 
 MAX_TOP_K = 1000
 
@@ -47,25 +47,25 @@ class Located:
 
     @cached_property
     def frames(self) -> "pa.Table":
-        from gabormark.store.rows import frames_table
+        from gabormark.data.results.rows import frames_table
 
         return frames_table([self._frame], self._model.identity)
 
     @cached_property
     def candidates(self) -> "pa.Table":
-        from gabormark.store.rows import candidates_table
+        from gabormark.data.results.rows import candidates_table
 
         return candidates_table([self._frame], self._model.landmarks)
 
     @cached_property
     def objects(self) -> "pa.Table":
-        from gabormark.store.rows import objects_table
+        from gabormark.data.results.rows import objects_table
 
         return objects_table([self._frame])
 
     @cached_property
     def _frame(self) -> "ScoredFrame":
-        from gabormark.store.rows import ScoredFrame
+        from gabormark.data.results.rows import ScoredFrame
 
         time = exif_time(self._encoded, UTC) if self._encoded else None
         return ScoredFrame(

@@ -7,9 +7,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from gabormark import storage
-from gabormark.archive.listing import Archive, Listing
-from gabormark.archive.pattern import PathPattern, Window
+from gabormark.data import storage
+from gabormark.data.archive.listing import Archive, Listing
+from gabormark.data.archive.pattern import PathPattern, Window
 from gabormark.errors import GabormarkError
 
 NAMES = [
@@ -49,8 +49,8 @@ def test_folder_gives_its_media_and_counts_the_rest(anywhere):
 
 @pytest.mark.parametrize("at_once", [2, 3, 16])
 def test_folders_that_are_listed_at_once_give_each_source_once(s3, monkeypatch, at_once):
-    monkeypatch.setattr("gabormark.archive.listing.STREAMS_AT_ONCE", at_once)
-    monkeypatch.setattr("gabormark.archive.listing.SOURCES_A_TURN", 2)
+    monkeypatch.setattr("gabormark.data.archive.listing.STREAMS_AT_ONCE", at_once)
+    monkeypatch.setattr("gabormark.data.archive.listing.SOURCES_A_TURN", 2)
     names = [
         f"{camera}/2026-03-0{day}/0{hour}.jpg"
         for camera in "ab"
@@ -108,7 +108,7 @@ def test_missing_folder_is_an_error(tmp_path):
     ["{camera}/%Y/%m/%d/%H%M", "%d.%m.%Y/{camera}/%H%M", "{camera}_%Y%m%d_%H%M", "{camera}/%Y-%j-%H"],
 )
 def test_window_keeps_exactly_its_files(anywhere, pattern, monkeypatch):
-    monkeypatch.setattr("gabormark.storage.s3.PAGE", 2)
+    monkeypatch.setattr("gabormark.data.storage.s3.PAGE", 2)
     zone = ZoneInfo("Pacific/Auckland")
     times = [utc(2025, 12, 20) + timedelta(hours=37 * step) for step in range(14)]
     names = {
@@ -127,7 +127,7 @@ def test_window_keeps_exactly_its_files(anywhere, pattern, monkeypatch):
 
 @pytest.mark.parametrize("pattern", ["{camera}/%Y-%m-%d/%H", "{camera}_%Y%m%d_%H"])
 def test_window_does_not_list_the_past(s3, pattern, monkeypatch):
-    monkeypatch.setattr("gabormark.storage.s3.PAGE", 2)
+    monkeypatch.setattr("gabormark.data.storage.s3.PAGE", 2)
     days = [utc(2026, 1, 1) + timedelta(days=day) for day in range(40)]
     fill(s3, [day.strftime(pattern.format(camera="gate")) + ".jpg" for day in days])
     seen, wants_file = [], Listing._wants_file

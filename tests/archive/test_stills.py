@@ -9,10 +9,10 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from gabormark.archive.frames import still_frame
-from gabormark.archive.listing import Archive
-from gabormark.archive.pattern import PathPattern
-from gabormark.archive.stills import UnreadableSource, decode_still, exif_time, still_size, to_grey
+from gabormark.data.archive.frames import still_frame
+from gabormark.data.archive.listing import Archive
+from gabormark.data.archive.pattern import PathPattern
+from gabormark.data.archive.stills import UnreadableSource, decode_still, exif_time, still_size, to_grey
 from gabormark.errors import UsageError
 
 RGB = cv2.resize(np.random.default_rng(0).integers(0, 256, (3, 4, 3), np.uint8), (64, 48))

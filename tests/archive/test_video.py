@@ -5,10 +5,10 @@ import av
 import numpy as np
 import pytest
 
-from gabormark.archive.frames import plan_video, read_frame, read_frames, video_frames
-from gabormark.archive.listing import Archive
-from gabormark.archive.stills import UnreadableSource
-from gabormark.archive.video import decode_span, split_video
+from gabormark.data.archive.frames import plan_video, read_frame, read_frames, video_frames
+from gabormark.data.archive.listing import Archive
+from gabormark.data.archive.stills import UnreadableSource
+from gabormark.data.archive.video import decode_span, split_video
 from tests.archive.videos import one_pass, write_video
 
 OPEN_GOP = {"x264-params": "open-gop=1:scenecut=0:b-adapt=0:bframes=3"}

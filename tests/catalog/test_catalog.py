@@ -2,10 +2,10 @@ from datetime import UTC, date, datetime, timedelta
 
 import pytest
 
-from gabormark.archive.times import parse_duration
+from gabormark.data.archive.times import parse_duration
+from gabormark.data.catalog.catalog import open_archive, open_labels, read_catalog, resolve
+from gabormark.data.yaml_file import read_yaml
 from gabormark.errors import GabormarkError, UsageError
-from gabormark.store.catalog import open_archive, open_labels, read_catalog, resolve
-from gabormark.yaml_file import read_yaml
 
 CATALOG = """
 version: 1

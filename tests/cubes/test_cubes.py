@@ -8,17 +8,17 @@ import numpy as np
 import pytest
 import xarray
 
-from gabormark import storage
-from gabormark.archive.stills import decode_still
+from gabormark.commands import cubes as job
+from gabormark.commands.score import score
+from gabormark.data import storage
+from gabormark.data.archive.stills import decode_still
+from gabormark.data.cubes import writer as cube_writer
+from gabormark.data.cubes.reader import REPLACED, CubeStore
+from gabormark.data.cubes.writer import ResponseWriter
+from gabormark.data.model_file.container import read_model, write_model
+from gabormark.data.results.lease import hold_lease
 from gabormark.errors import GabormarkError
-from gabormark.jobs import cubes as job
-from gabormark.jobs.score import score
 from gabormark.sample import render_frame
-from gabormark.store import cube_writer
-from gabormark.store.cube_writer import ResponseWriter
-from gabormark.store.cubes import REPLACED, CubeStore
-from gabormark.store.lease import hold_lease
-from gabormark.store.model_file import read_model, write_model
 from tests.archive.videos import one_pass, write_video
 
 

@@ -16,7 +16,7 @@ import httpx
 import pyarrow.parquet
 import pytest
 
-from gabormark import storage
+from gabormark.data import storage
 from tests import servers
 from tests.deploy.compose import DEPLOY, read_services
 from tests.flows.prefect_server import Api, environment, run, service

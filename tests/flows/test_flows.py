@@ -7,11 +7,11 @@ import duckdb
 import pytest
 import xarray
 
-from gabormark import storage
-from gabormark.archive.stills import still_size
+from gabormark.data import storage
+from gabormark.data.archive.stills import still_size
+from gabormark.data.catalog.catalog import read_catalog
+from gabormark.data.model_file.container import read_model
 from gabormark.errors import GabormarkError
-from gabormark.store.catalog import read_catalog
-from gabormark.store.model_file import read_model
 from tests import servers
 from tests.flows.prefect_server import Api, environment, run, service
 
@@ -196,7 +196,7 @@ def test_jobs_are_checked_before_they_are_published(tmp_path, parameters, messag
 def test_every_flow_is_a_command_and_a_kind_of_job():
     from typer.testing import CliRunner
 
-    from gabormark.store.catalog_entries import JobEntry
+    from gabormark.data.catalog.entries import JobEntry
     from gabormark_flows.cli import FLOWS, app
 
     assert set(FLOWS) == set(JobEntry.model_json_schema()["properties"]["flow"]["enum"])

@@ -3,9 +3,9 @@ from dataclasses import replace
 
 import pytest
 
+from gabormark.commands.promote import promote
+from gabormark.data.model_file.container import read_model, write_model
 from gabormark.errors import GabormarkError
-from gabormark.jobs.promote import promote
-from gabormark.store.model_file import read_model, write_model
 
 
 @pytest.fixture

@@ -5,14 +5,14 @@ import cv2
 import numpy as np
 import pytest
 
+from gabormark.commands.check_labels import check_labels
+from gabormark.commands.convert_labels import convert_labels
+from gabormark.data.labels.doubts import shape_doubts
+from gabormark.data.labels.read import read_labels
+from gabormark.data.labels.records import CORNERS, LabelledImage, LabelSet
+from gabormark.data.labels.write import labels_csv
 from gabormark.errors import GabormarkError, UsageError
-from gabormark.jobs.check_labels import check_labels
-from gabormark.jobs.convert_labels import convert_labels
-from gabormark.labels.doubts import shape_doubts
-from gabormark.labels.read import read_labels
-from gabormark.labels.records import CORNERS, LabelledImage, LabelSet
-from gabormark.labels.write import labels_csv
-from gabormark.learn.alignment import mean_shape
+from gabormark.method.shapes.alignment import mean_shape
 from tests.labels.exports import WRITERS, save
 
 PLATE = np.array([0, 80, 80 + 60j, 60j]) - (40 + 30j)  # its diagonal is 100

@@ -4,13 +4,13 @@ import cv2
 import numpy as np
 import pytest
 
-from gabormark import storage
+from gabormark.commands.train import train
+from gabormark.data import storage
+from gabormark.data.labels.draft import outline
+from gabormark.data.labels.formats import documents
+from gabormark.data.labels.read import read_labels, read_leniently
+from gabormark.data.labels.records import CORNERS, LabelledImage, LabelSet
 from gabormark.errors import GabormarkError, UsageError
-from gabormark.jobs.train import train
-from gabormark.labels.draft import outline
-from gabormark.labels.formats import documents
-from gabormark.labels.read import read_labels, read_leniently
-from gabormark.labels.records import CORNERS, LabelledImage, LabelSet
 from gabormark.sample import render_frame
 from tests.labels.exports import UNNAMED, WRITERS, save
 

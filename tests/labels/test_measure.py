@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from gabormark.errors import GabormarkError
-from gabormark.learn.measure import farthest_pair, measure, unit_lengths
-from gabormark.locate.findings import CANDIDATE, OBJECT, Findings
+from gabormark.method.models.findings import CANDIDATE, OBJECT, Findings
+from gabormark.method.models.measure import farthest_pair, measure, unit_lengths
 
 SHAPE = np.array([[0.0, 0.0], [100.0, 0.0], [50.0, 30.0]])
 UNIT = (0, 1)

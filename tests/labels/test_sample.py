@@ -2,11 +2,11 @@ import cv2
 import numpy as np
 import pytest
 
-from gabormark import storage
+from gabormark.data import storage
+from gabormark.data.catalog.catalog import read_catalog
+from gabormark.data.labels.read import read_labels
 from gabormark.errors import GabormarkError
-from gabormark.labels.read import read_labels
 from gabormark.sample import render_frame, vehicle, write_sample
-from gabormark.store.catalog import read_catalog
 
 TINY = {"frames": 2, "train": 3, "test": 3, "size": (128, 96)}
 

@@ -5,10 +5,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from gabormark.data.labels.read import read_labels, read_leniently
+from gabormark.data.labels.records import LabelledImage, LabelSet
+from gabormark.data.labels.write import labels_csv
 from gabormark.errors import GabormarkError
-from gabormark.labels.read import read_labels, read_leniently
-from gabormark.labels.records import LabelledImage, LabelSet
-from gabormark.labels.write import labels_csv
 
 CLEAN = """image,landmark,x,y,group
 shots/é 1.jpg,eye,1201.5,20.25,ann

@@ -3,11 +3,11 @@
 import cv2
 import numpy as np
 
-from gabormark.labels.records import LabelledImage
-from gabormark.learn.alignment import as_complex, as_points
-from gabormark.learn.paper.fit import fit_paper
-from gabormark.learn.workspace import LocalWorkspace
-from gabormark.store.settings_file import read_settings
+from gabormark.data.labels.records import LabelledImage
+from gabormark.data.training.settings_file import read_settings
+from gabormark.method.models.workspace import LocalWorkspace
+from gabormark.method.paper.fit.model import fit_paper
+from gabormark.method.shapes.alignment import as_complex, as_points
 
 LANDMARKS = ("left_dot", "right_dot", "corner")
 SHAPE = np.array([[-20.0, -8], [20, -8], [0, 16]])

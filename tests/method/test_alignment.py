@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from gabormark.learn.alignment import as_complex, as_points, fit_poses, mean_shape, shape_size
-from gabormark.learn.folds import assign_folds
+from gabormark.method.models.folds import assign_folds
+from gabormark.method.shapes.alignment import as_complex, as_points, fit_poses, mean_shape, shape_size
 
 SHAPE = np.array([[-30.0, -10], [30, -10], [25, 10], [-25, 10], [0, 0]])
 SCALES, ANGLES = np.linspace(0.5, 1.5, 21), np.linspace(-60, 60, 21)

@@ -12,15 +12,15 @@ from sklearn.model_selection import GridSearchCV
 from sklearn.svm import OneClassSVM
 
 from gabormark import ComplexGaussianMixture
-from gabormark.densities.classifier import Classifier
-from gabormark.densities.confidence import Confidence
-from gabormark.densities.em import Regulariser, em_steps, kmeans_start
-from gabormark.densities.fitters import FITTERS
-from gabormark.densities.mixture import Mixture, as_real
-from gabormark.densities.neighbours import Neighbours
-from gabormark.densities.scorer import Scorer
-from gabormark.densities.subclusters import fit_subclusters
-from gabormark.densities.svm import fit_svm
+from gabormark.method.mixtures.classifier import Classifier
+from gabormark.method.mixtures.confidence import Confidence
+from gabormark.method.mixtures.em import Regulariser, em_steps, kmeans_start
+from gabormark.method.mixtures.fitters import FITTERS
+from gabormark.method.mixtures.mixture import Mixture, as_real
+from gabormark.method.mixtures.neighbours import Neighbours
+from gabormark.method.mixtures.scorer import Scorer
+from gabormark.method.mixtures.subclusters import fit_subclusters
+from gabormark.method.mixtures.svm import fit_svm
 from tests import oracle
 
 quick = settings(max_examples=15, deadline=None, derandomize=True, phases=[Phase.generate])

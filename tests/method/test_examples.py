@@ -2,8 +2,8 @@ import doctest
 
 import pytest
 
-from gabormark.densities import estimator
-from gabormark.gabor import bank
+from gabormark.method.gabor import bank
+from gabormark.method.mixtures import estimator
 
 
 @pytest.mark.parametrize("module", [bank, estimator], ids=lambda module: module.__name__)

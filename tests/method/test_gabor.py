@@ -6,10 +6,10 @@ import pytest
 from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
-from gabormark.gabor.bank import Bank
-from gabormark.gabor.cube import Sampling, compute_cube
-from gabormark.gabor.interpolation import Interpolator
-from gabormark.gabor.jets import Shifts, normalise, unturn
+from gabormark.method.gabor.bank import Bank
+from gabormark.method.gabor.cube import Sampling, compute_cube
+from gabormark.method.gabor.interpolation import Interpolator
+from gabormark.method.gabor.jets import Shifts, normalise, unturn
 from tests import oracle
 from tests.method.scenes import texture
 

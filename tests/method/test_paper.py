@@ -6,15 +6,15 @@ import pytest
 from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
+from gabormark.commands.training import read_grey
+from gabormark.data.labels.read import read_labels
+from gabormark.data.model_file.container import read_model, write_model
 from gabormark.errors import GabormarkError
-from gabormark.jobs.training import read_grey
-from gabormark.labels.read import read_labels
-from gabormark.learn.measure import measure, places
-from gabormark.learn.paper.classes import Samples, assign_classes, fit_classes
-from gabormark.learn.paper.fit import fit_paper
-from gabormark.learn.workspace import LocalWorkspace
-from gabormark.locate.settings import DensitySettings, Settings
-from gabormark.store.model_file import read_model, write_model
+from gabormark.method.models.measure import measure, places
+from gabormark.method.models.settings import DensitySettings, Settings
+from gabormark.method.models.workspace import LocalWorkspace
+from gabormark.method.paper.fit.classes import Samples, assign_classes, fit_classes
+from gabormark.method.paper.fit.model import fit_paper
 from tests import oracle
 from tests.method.scenes import BANK, best, errors, fit, scene, texture, training_scenes
 

@@ -5,10 +5,10 @@ import av
 import numpy as np
 import pytest
 
-from gabormark import storage
+from gabormark.data import storage
+from gabormark.data.model_file.container import read_model, write_model
+from gabormark.data.results.rows import ScoredFrame
 from gabormark.sample import render_frame
-from gabormark.store.model_file import read_model, write_model
-from gabormark.store.rows import ScoredFrame
 from tests import servers
 from tests.report.planted import MARKUP, STARTED, findings, plant
 

@@ -5,13 +5,13 @@ from itertools import groupby, islice
 
 import numpy as np
 
-from gabormark.locate.findings import CANDIDATE, OBJECT, Findings
-from gabormark.store import ledger, rows
-from gabormark.store.lease import hold_lease
-from gabormark.store.manifest import UNDATED, ArchiveRecord, Lineage, Recipe, Run, model_location
-from gabormark.store.model_file import read_model, write_model
-from gabormark.store.parts import Piece, build_part, stage_empty_parts, stage_piece
-from gabormark.store.publisher import Publisher
+from gabormark.data.model_file.container import read_model, write_model
+from gabormark.data.results import ledger, rows
+from gabormark.data.results.lease import hold_lease
+from gabormark.data.results.manifest import UNDATED, ArchiveRecord, Lineage, Recipe, Run, model_location
+from gabormark.data.results.parts import Piece, build_part, stage_empty_parts, stage_piece
+from gabormark.data.results.publisher import Publisher
+from gabormark.method.models.findings import CANDIDATE, OBJECT, Findings
 
 STARTED = datetime(2026, 3, 9, tzinfo=UTC)
 MARKUP = "<img src=x onerror=alert(1)> & {{ 7*7 }} é"

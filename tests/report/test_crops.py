@@ -9,13 +9,13 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from gabormark import storage
+from gabormark.commands.crops import crops
+from gabormark.data import storage
+from gabormark.data.labels.records import CORNERS
+from gabormark.data.results.rows import ScoredFrame
 from gabormark.errors import GabormarkError, UsageError
-from gabormark.jobs.crops import crops
-from gabormark.labels.records import CORNERS
 from gabormark.report.file_names import safe_path
 from gabormark.report.rectify import Rectifier
-from gabormark.store.rows import ScoredFrame
 from tests.report.planted import MARKUP, findings
 
 RECTANGLE = np.array([[-60, -20], [60, -20], [60, 20], [-60, 20]], float)

@@ -5,10 +5,10 @@ import numpy as np
 import pytest
 
 import gabormark
+from gabormark.data.labels.read import read_labels
+from gabormark.data.labels.records import CORNERS, LabelSet
+from gabormark.data.labels.write import labels_csv
 from gabormark.errors import GabormarkError, UsageError
-from gabormark.labels.read import read_labels
-from gabormark.labels.records import CORNERS, LabelSet
-from gabormark.labels.write import labels_csv
 from tests.report.planted import MARKUP
 
 UNIT = "top_left,bottom_right"

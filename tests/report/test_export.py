@@ -6,12 +6,12 @@ import cv2
 import numpy as np
 import pytest
 
-from gabormark import storage
+from gabormark.commands.export import export
+from gabormark.data import storage
+from gabormark.data.labels.read import read_labels
+from gabormark.data.labels.records import CORNERS
+from gabormark.data.results.rows import ScoredFrame
 from gabormark.errors import GabormarkError
-from gabormark.jobs.export import export
-from gabormark.labels.read import read_labels
-from gabormark.labels.records import CORNERS
-from gabormark.store.rows import ScoredFrame
 from tests.report.planted import MARKUP, findings, plant
 
 FORMATS = ["coco", "label-studio"]

@@ -8,16 +8,16 @@ import cv2
 import numpy as np
 import pytest
 
-from gabormark import storage
+from gabormark.commands.report import gallery, report
+from gabormark.commands.score import score
+from gabormark.data import storage
+from gabormark.data.results.results import open_results
+from gabormark.data.results.rows import ScoredFrame
 from gabormark.errors import GabormarkError
-from gabormark.jobs.report import gallery, report
-from gabormark.jobs.score import score
 from gabormark.report.found import FoundReader
 from gabormark.report.pictures import View, landmark_colours
 from gabormark.report.survey import survey
 from gabormark.report.tallies import PERIODS
-from gabormark.store.results import open_results
-from gabormark.store.rows import ScoredFrame
 from tests.report.planted import MARKUP, STARTED, findings, plant
 
 QUAD = np.array([[[10, 20], [90, 20], [90, 40], [10, 40]]], float)

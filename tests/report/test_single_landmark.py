@@ -6,13 +6,13 @@ import numpy as np
 import pytest
 
 import gabormark
-from gabormark.jobs.check_labels import check_labels
-from gabormark.jobs.export import export
-from gabormark.labels.read import read_labels
-from gabormark.labels.records import LabelSet
-from gabormark.labels.write import labels_csv
+from gabormark.commands.check_labels import check_labels
+from gabormark.commands.export import export
+from gabormark.data.labels.read import read_labels
+from gabormark.data.labels.records import LabelSet
+from gabormark.data.labels.write import labels_csv
+from gabormark.data.results.rows import ScoredFrame
 from gabormark.report.rectify import Rectifier
-from gabormark.store.rows import ScoredFrame
 from tests.report.planted import findings, plant
 
 

@@ -3,8 +3,8 @@ from pathlib import Path
 
 import pytest
 
-from gabormark import storage
-from gabormark.jobs.score import score
+from gabormark.commands.score import score
+from gabormark.data import storage
 from gabormark.sample import render_frame
 from tests import servers
 

@@ -3,7 +3,7 @@
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from gabormark import storage
+from gabormark.data import storage
 
 KEYS = {
     "frames": ["source", "frame"],

@@ -16,11 +16,11 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
 from benchmarks import kills
+from gabormark.commands.score import score
+from gabormark.engine import cluster
+from gabormark.engine.cluster import SchedulerUnavailable, open_cluster
+from gabormark.engine.scoring import batches, dispatch
 from gabormark.errors import GabormarkError
-from gabormark.jobs import cluster
-from gabormark.jobs.cluster import SchedulerUnavailable, open_cluster
-from gabormark.jobs.score import score
-from gabormark.jobs.scoring import batches, dispatch
 from tests import servers
 from tests.scoring.reading import files_of, read_all
 

@@ -13,12 +13,12 @@ from pathlib import Path
 import pytest
 from PIL import Image
 
-from gabormark import storage
+from gabormark.commands.score import score
+from gabormark.data import storage
+from gabormark.data.model_file.container import read_model, write_model
+from gabormark.data.results import lease, publisher
+from gabormark.engine.scoring import dispatch
 from gabormark.errors import GabormarkError, UsageError
-from gabormark.jobs.score import score
-from gabormark.jobs.scoring import dispatch
-from gabormark.store import lease, publisher
-from gabormark.store.model_file import read_model, write_model
 from tests.archive.videos import write_video
 from tests.scoring.reading import files_of, read_all, read_file, rows_of
 

@@ -8,7 +8,7 @@ from itertools import count
 
 import pytest
 
-from gabormark import storage
+from gabormark.data import storage
 from tests.archive.videos import write_video
 from tests.scoring.reading import read_all
 

@@ -6,10 +6,10 @@ from functools import partial
 
 import pytest
 
-from gabormark import storage
+from gabormark.commands import score as job
+from gabormark.data import storage
+from gabormark.engine.isolation import Child, pack, unpack
 from gabormark.errors import GabormarkError
-from gabormark.jobs import score as job
-from gabormark.jobs.isolation import Child, pack, unpack
 from tests.archive.videos import write_video
 from tests.scoring.reading import rows_of
 

@@ -6,10 +6,10 @@ from datetime import UTC, datetime
 
 import pytest
 
-from gabormark.store import journal, lease
-from gabormark.store.lease import ResultsBusy, hold_lease
-from gabormark.store.manifest import Holder
-from gabormark.store.parts import Build, build_part, publication
+from gabormark.data.results import journal, lease
+from gabormark.data.results.lease import ResultsBusy, hold_lease
+from gabormark.data.results.manifest import Holder
+from gabormark.data.results.parts import Build, build_part, publication
 from tests.scoring.reading import read_all, rows_of
 
 

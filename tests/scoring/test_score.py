@@ -12,10 +12,10 @@ import pytest
 from threadpoolctl import threadpool_limits
 
 import gabormark
-from gabormark import storage
-from gabormark.archive.stills import UnreadableSource, decode_still
+from gabormark.commands.score import score
+from gabormark.data import storage
+from gabormark.data.archive.stills import UnreadableSource, decode_still
 from gabormark.errors import GabormarkError, UsageError
-from gabormark.jobs.score import score
 from tests.archive.videos import one_pass, write_video
 from tests.scoring.reading import KEYS, files_of, read_all, read_dataset, read_file, rows_of
 

@@ -5,11 +5,11 @@ from datetime import UTC, datetime
 
 import pytest
 
-from gabormark import storage
+from gabormark.commands.prune import prune
+from gabormark.commands.score import score
+from gabormark.commands.status import status
+from gabormark.data import storage
 from gabormark.errors import GabormarkError
-from gabormark.jobs.prune import prune
-from gabormark.jobs.score import score
-from gabormark.jobs.status import status
 from tests.archive.videos import write_video
 from tests.scoring.reading import files_of, read_all, rows_of
 

@@ -3,7 +3,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 import zarr
 
-from gabormark import storage
+from gabormark.data import storage
 from gabormark.errors import UsageError
 from tests import servers
 

@@ -5,11 +5,11 @@ import zipfile
 import numpy as np
 import pytest
 
-from gabormark import storage
+from gabormark.data import storage
+from gabormark.data.model_file import container as model_file
+from gabormark.data.model_file.container import model_bytes, read_model, write_model
+from gabormark.data.training.shelf import ZarrShelf
 from gabormark.errors import GabormarkError
-from gabormark.store import model_file
-from gabormark.store.model_file import model_bytes, read_model, write_model
-from gabormark.store.shelf import ZarrShelf
 from tests.method.scenes import fit
 
 

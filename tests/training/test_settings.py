@@ -1,8 +1,8 @@
 import pytest
 
+from gabormark.data.training.settings_file import read_settings
 from gabormark.errors import GabormarkError, UsageError
-from gabormark.locate.settings import Settings
-from gabormark.store.settings_file import read_settings
+from gabormark.method.models.settings import Settings
 
 
 @pytest.fixture

@@ -8,7 +8,7 @@ import pytest
 import xarray
 
 import gabormark
-from gabormark import storage
+from gabormark.data import storage
 from gabormark.errors import GabormarkError, UsageError
 from tests.method.scenes import BANK, LANDMARKS, scene, training_scenes, write_labels
 

@@ -5,12 +5,12 @@ from math import log
 import pytest
 
 import gabormark
+from gabormark.commands import tune as job
 from gabormark.errors import GabormarkError, UsageError
-from gabormark.jobs import tune as job
-from gabormark.learn import tuning
-from gabormark.learn.tuning import LADDERS, Trial, changes, climb, merit, value_of
-from gabormark.locate.model import Accuracy
-from gabormark.locate.settings import Settings
+from gabormark.method.models import tuning
+from gabormark.method.models.model import Accuracy
+from gabormark.method.models.settings import Settings
+from gabormark.method.tuning import LADDERS, Trial, changes, climb, merit, value_of
 from tests.method.scenes import training_scenes, write_labels
 
 STILL = {"folds": 2, "jitter": {"scale": 0, "rotation": 0}}  # one cube an object keeps trials short

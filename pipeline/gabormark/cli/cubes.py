@@ -36,7 +36,7 @@ def cubes(
     Example:
       gabormark cubes plates.model frames/ --out cubes.zarr
     """
-    from gabormark.jobs import cubes as job
+    from gabormark.commands import cubes as job
 
     summary = job.cubes(
         model,

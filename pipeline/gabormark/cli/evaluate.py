@@ -31,7 +31,7 @@ def evaluate(
     Example:
       gabormark evaluate plates.model test.csv --report evaluation.html
     """
-    from gabormark.jobs import evaluate as job
+    from gabormark.commands import evaluate as job
 
     evaluation = job.evaluate(
         model,

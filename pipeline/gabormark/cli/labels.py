@@ -36,7 +36,7 @@ def check(
     Example:
       gabormark labels check export.json --images photos/
     """
-    from gabormark.jobs.check_labels import check_labels
+    from gabormark.commands.check_labels import check_labels
 
     outcome = check_labels(labels, images=images, kind=kind, sheet=sheet)
     typer.echo("\n".join(outcome.lines()))
@@ -60,7 +60,7 @@ def convert(
     Example:
       gabormark labels convert annotations.xml labels.csv --kind plate
     """
-    from gabormark.jobs.convert_labels import convert_labels
+    from gabormark.commands.convert_labels import convert_labels
 
     conversion = convert_labels(sources, target, images=images, kind=kind, replace_target=replace)
     typer.echo("\n".join(conversion.lines()))

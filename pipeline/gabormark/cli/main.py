@@ -28,7 +28,7 @@ app = typer.Typer(
 
 def _print_version(wanted: bool) -> None:
     if wanted:
-        from gabormark.jobs.task import installed_version
+        from gabormark.engine.task import installed_version
 
         typer.echo(f"gabormark {installed_version()}")
         raise typer.Exit

@@ -24,7 +24,7 @@ def report(
     Example:
       gabormark report results/ --out report.html
     """
-    from gabormark.jobs import report as job
+    from gabormark.commands import report as job
 
     print_outcome(job.report(results, out, archive=archive).lines())
 
@@ -54,7 +54,7 @@ def crops(
     Example:
       gabormark crops results/ --out crops/ --size 240x64
     """
-    from gabormark.jobs import crops as job
+    from gabormark.commands import crops as job
 
     summary = job.crops(
         results,
@@ -94,7 +94,7 @@ def export(
     Example:
       gabormark export results/ --out next.json --format label-studio --limit 200
     """
-    from gabormark.jobs import export as job
+    from gabormark.commands import export as job
 
     summary = job.export(
         results,

@@ -18,6 +18,6 @@ def prune(
     Example:
       gabormark prune results/ --before 30d
     """
-    from gabormark.jobs import prune as job
+    from gabormark.commands import prune as job
 
     typer.echo("\n".join(job.prune(results, before, dry_run=dry_run).lines()))

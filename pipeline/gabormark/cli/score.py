@@ -56,7 +56,7 @@ def score(
       gabormark score plates.model frames/ --out results/
     """
     options = dict(locals())
-    from gabormark.jobs import score as job
+    from gabormark.commands import score as job
 
     summary = job.score(**options)
     print_outcome(summary.lines(), summary.failed)

@@ -19,7 +19,7 @@ def status(
     Example:
       gabormark status results/
     """
-    from gabormark.jobs import status as job
+    from gabormark.commands import status as job
 
     found = job.status(results, pending=pending)
     typer.echo(json.dumps(found.to_dict(), indent=2) if as_json else "\n".join(found.lines()))

@@ -30,7 +30,7 @@ def train(
     Example:
       gabormark train labels.csv --out plates.model --rotation 30 --scale 0.7,1.5
     """
-    from gabormark.jobs import train as job
+    from gabormark.commands import train as job
 
     training = job.train(
         labels,

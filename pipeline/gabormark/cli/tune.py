@@ -28,7 +28,7 @@ def tune(
     Example:
       gabormark tune labels.csv --out plates.model --minutes 20
     """
-    from gabormark.jobs import tune as job
+    from gabormark.commands import tune as job
 
     tuning = job.tune(
         labels,

@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
-from gabormark.gabor.bank import Bank
+from gabormark.method.gabor.bank import Bank
 
 _BLUE, _GREY = "#2563c9", "#cfd5df"
 

@@ -5,8 +5,8 @@ from functools import lru_cache
 
 import numpy as np
 
-from gabormark.archive.frames import read_frame
-from gabormark.labels.records import LabelledImage
+from gabormark.data.archive.frames import read_frame
+from gabormark.data.labels.records import LabelledImage
 from gabormark.report.pictures import BACKDROP, View, captioned, legend, sheet
 
 MOST_TILES = 96

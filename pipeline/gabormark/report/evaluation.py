@@ -7,12 +7,12 @@ from typing import Any
 import cv2
 import numpy as np
 
-from gabormark import storage
-from gabormark.archive.stills import decode_still
-from gabormark.labels.records import LabelledImage
-from gabormark.learn.measure import Measures, object_points, places
-from gabormark.locate.findings import Findings
-from gabormark.locate.model import Model
+from gabormark.data import storage
+from gabormark.data.archive.stills import decode_still
+from gabormark.data.labels.records import LabelledImage
+from gabormark.method.models.findings import Findings
+from gabormark.method.models.measure import Measures, object_points, places
+from gabormark.method.models.model import Model
 from gabormark.report import charts
 from gabormark.report.page import Figure, render_page
 from gabormark.report.pictures import View

@@ -3,11 +3,11 @@
 import hashlib
 import re
 
-from gabormark.archive.source import is_hidden
+from gabormark.data.archive.source import is_hidden
+from gabormark.data.results.manifest import STATE
+from gabormark.data.results.results import Results
+from gabormark.data.results.rows import SCHEMAS
 from gabormark.errors import UsageError
-from gabormark.store.manifest import STATE
-from gabormark.store.results import Results
-from gabormark.store.rows import SCHEMAS
 
 _UNSAFE = re.compile(r'^\.|[\x00-\x1f\x7f\\:*?"<>|%]')
 _LONGEST = 200  # bytes, which leaves a suffix room within the usual 255

@@ -9,13 +9,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gabormark import storage
-from gabormark.archive.frames import read_frames
-from gabormark.archive.stills import UnreadableSource
+from gabormark.data import storage
+from gabormark.data.archive.frames import read_frames
+from gabormark.data.archive.stills import UnreadableSource
+from gabormark.data.catalog.catalog import Location, open_archive
+from gabormark.data.results.manifest import Part
+from gabormark.data.results.results import Results
 from gabormark.errors import UsageError
-from gabormark.store.catalog import Location, open_archive
-from gabormark.store.manifest import Part
-from gabormark.store.results import Results
 
 KEY = ["source", "frame"]
 _POINT_COLUMNS = [*KEY, "landmark", "rank", "x", "y", "object", "visible"]

@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 import cv2
 import numpy as np
 
-from gabormark.labels.draft import outline
-from gabormark.labels.records import CORNERS
-from gabormark.learn.alignment import flipped, misfits
+from gabormark.data.labels.draft import outline
+from gabormark.data.labels.records import CORNERS
+from gabormark.method.shapes.alignment import flipped, misfits
 from gabormark.report.pictures import warp
 
 _MARGIN = 0.25

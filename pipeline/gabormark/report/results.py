@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from gabormark.archive.source import is_video
+from gabormark.data.archive.source import is_video
 from gabormark.report.found import FoundFrame, FoundReader, with_pixels
 from gabormark.report.page import Figure, render_page
 from gabormark.report.pictures import View

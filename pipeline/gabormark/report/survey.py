@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from gabormark.data.results.manifest import EMPTY_PART, Part
 from gabormark.report.found import KEY, FoundReader, first_rows
 from gabormark.report.tallies import (
     BY_FOLDER,
@@ -19,7 +20,6 @@ from gabormark.report.tallies import (
     counts_of,
     folders_of,
 )
-from gabormark.store.manifest import EMPTY_PART, Part
 
 _BINS, _FAILURES = 50, 25
 _PARTS_AT_ONCE = 16

@@ -5,10 +5,10 @@ from datetime import datetime, timedelta
 from importlib.resources import files
 from os import PathLike, fspath
 
-from gabormark import storage
+from gabormark.data import storage
+from gabormark.data.labels.records import CORNERS, LabelledImage, LabelSet
+from gabormark.data.labels.write import labels_csv
 from gabormark.errors import GabormarkError, UsageError
-from gabormark.labels.records import CORNERS, LabelledImage, LabelSet
-from gabormark.labels.write import labels_csv
 from gabormark.sample.render import FRAME_SIZE, SMALLEST_FRAME, SampleFrame, render_frame
 
 _CAMERAS = ("north", "south")

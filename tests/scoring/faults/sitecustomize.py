@@ -21,8 +21,8 @@ def _misbehave(location):
 
 
 def _install():
-    from gabormark import storage
-    from gabormark.archive import frames
+    from gabormark.data import storage
+    from gabormark.data.archive import frames
 
     still_frame, video_frames, plan_video = frames.still_frame, frames.video_frames, frames.plan_video
     read_bytes = storage.read_bytes
@@ -59,5 +59,5 @@ def _install():
     storage.read_bytes = faulty_read
 
 
-if "gabormark.jobs.isolation" in " ".join(sys.orig_argv):
+if "gabormark.engine.isolation" in " ".join(sys.orig_argv):
     _install()

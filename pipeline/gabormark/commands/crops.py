@@ -1,0 +1,162 @@
+"""Cut each object out of its frame, in the standard pose."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from io import BytesIO
+from typing import Literal, get_args
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from gabormark.data import storage
+from gabormark.data.archive.source import is_video
+from gabormark.data.archive.stills import MAX_PIXELS
+from gabormark.data.catalog.catalog import Location
+from gabormark.data.results.results import Results, open_results
+from gabormark.data.results.rows import SCHEMAS
+from gabormark.engine.cluster import open_cluster
+from gabormark.errors import GabormarkError, UsageError
+from gabormark.report.file_names import check_picture_folder, safe_path
+from gabormark.report.found import KEY, FoundFrame, FoundReader, needed_root, with_pixels
+from gabormark.report.pictures import encode
+from gabormark.report.rectify import Rectifier
+from gabormark.report.text import unreadable_lines
+
+Format = Literal["png", "jpg"]
+
+INDEX = "crops.parquet"
+_INDEX_SCHEMA = pa.schema(
+    [("file", pa.string()), *map(SCHEMAS["objects"].field, (*KEY, "object", "probability", "camera", "time"))]
+)
+_STILLS_A_BATCH, _VIDEO_FRAMES_A_BATCH = 32, 1024  # each batch of a video must find its keyframes again
+_FRAMES_AT_ONCE = 20_000
+_JPEG_QUALITY = 95
+
+
+@dataclass(frozen=True)
+class Crops:
+    """`unreadable` gives the reason for each source that some crops could not be cut from."""
+
+    location: str
+    written: int
+    size: tuple[int, int]
+    unreadable: dict[str, str]
+
+    def lines(self) -> list[str]:
+        return [
+            f"Wrote {self.written:,} crops of {self.size[0]}×{self.size[1]} pixels to {self.location}",
+            f"{INDEX} there lists them.",
+            *unreadable_lines(self.unreadable),
+        ]
+
+
+@dataclass(frozen=True)
+class _Plan:
+    root: str
+    folder: str
+    rectify: Rectifier
+    min_probability: float
+    format: Format
+
+
+def crops(
+    results: Location,
+    out: Location = "crops",
+    *,
+    size: tuple[int, int] | None = None,
+    margin: float | None = None,
+    min_probability: float = 0.0,
+    format: Format = "png",
+    archive: Location | None = None,
+    workers: int | None = None,
+    scheduler: str | None = None,
+) -> Crops:
+    """Write each object to `out` as SOURCE_FRAME_OBJECT.png, upright, and list them in crops.parquet.
+
+    `size` is width, height: by default, as labelled. `margin` is the room on each side, as a share of the
+    object's longer side: by default none for four corners, and else 0.25.
+    """
+    _check_options(size, margin, min_probability, format)
+    reader = FoundReader(open_results(results))
+    rectifier = _rectifier(reader.results, size, margin)
+    plan = _Plan(
+        needed_root(reader.results, archive), storage.absolute(out), rectifier, min_probability, format
+    )
+    check_picture_folder(plan.folder, reader.results)
+    index, unreadable, written = BytesIO(), dict[str, str](), 0
+    with open_cluster(workers, scheduler) as cluster, pq.ParquetWriter(index, _INDEX_SCHEMA) as writer:
+        rows: list[dict[str, object]] = []
+        batches = _batches(reader, min_probability)
+        for done, reasons in cluster.map(_crop_batch, batches, plan, description="Cropping"):
+            rows += done
+            written += len(done)
+            unreadable |= reasons
+            if len(rows) >= _FRAMES_AT_ONCE:
+                writer.write_table(pa.Table.from_pylist(rows, _INDEX_SCHEMA))
+                rows.clear()
+        writer.write_table(pa.Table.from_pylist(rows, _INDEX_SCHEMA))
+    if unreadable and not written:
+        raise GabormarkError(" ".join([*unreadable_lines(unreadable), f"They were sought in {plan.root}."]))
+    storage.write_bytes(storage.join(plan.folder, INDEX), index.getvalue())
+    return Crops(plan.folder, written, rectifier.size, unreadable)
+
+
+def _check_options(
+    size: tuple[int, int] | None, margin: float | None, probability: float, format: str
+) -> None:
+    if size and not (min(size) >= 1 and size[0] * size[1] <= MAX_PIXELS):
+        raise UsageError(f"--size must be from 1 pixel to {MAX_PIXELS // 10**6} megapixels.")
+    if margin is not None and not 0 <= margin <= 5:
+        raise UsageError(f"--margin is a share of the object's size, from 0 to 5, not {margin}.")
+    if not 0 <= probability <= 1:
+        raise UsageError(f"--min-probability must be from 0 to 1, not {probability}.")
+    if format not in get_args(Format):
+        raise UsageError(f"--format takes png or jpg, not {format}.")
+
+
+def _rectifier(results: Results, size: tuple[int, int] | None, margin: float | None) -> Rectifier:
+    model = results.model()
+    if model.settings.preset == "paper":
+        raise GabormarkError(
+            f"{results.location} was scored with --preset paper, which reports no objects to crop. "
+            "Train with the default preset."
+        )
+    if len(model.landmarks) == 1:
+        return Rectifier.around_point(model.lone_size, size, margin)
+    shape = model.shape[[model.landmarks.index(name) for name in results.landmarks]]
+    return replace(Rectifier.of(results.landmarks, shape, size, margin), may_mirror=model.two_handed)
+
+
+def _batches(reader: FoundReader, min_probability: float) -> Iterator[list[FoundFrame]]:
+    for part in reader.results.parts:
+        frames = reader.frames(part).filter(pc.field("highest") >= min_probability)
+        frames = frames.sort_by([(name, "ascending") for name in KEY])
+        for start in range(0, len(frames), _FRAMES_AT_ONCE):
+            batch: list[FoundFrame] = []
+            for frame in reader.with_points(frames[start : start + _FRAMES_AT_ONCE]):
+                same_video = batch and is_video(frame.source) and batch[-1].source == frame.source
+                if len(batch) >= (_VIDEO_FRAMES_A_BATCH if same_video else _STILLS_A_BATCH):
+                    yield batch
+                    batch = []
+                batch.append(frame)
+            yield batch
+
+
+def _crop_batch(frames: list[FoundFrame], plan: _Plan) -> tuple[list[dict[str, object]], dict[str, str]]:
+    """The index's rows, and the reason for each source that could not be read."""
+    rows, unreadable = [], {}
+    for frame, pixels in with_pixels(plan.root, frames):
+        if isinstance(pixels, str):
+            unreadable[frame.source] = pixels
+            continue
+        about = {name: getattr(frame, name) for name in (*KEY, "camera", "time")}
+        for number, (points, probability) in enumerate(
+            zip(frame.points, frame.probabilities, strict=False), 1
+        ):
+            if probability >= plan.min_probability:
+                file = f"{safe_path(frame.source)}_{frame.frame}_{number}.{plan.format}"
+                crop = encode(plan.rectify(pixels, points), f".{plan.format}", _JPEG_QUALITY)
+                storage.write_bytes(storage.join(plan.folder, file), crop)
+                rows.append({"file": file, "object": number, "probability": probability, **about})
+    return rows, unreadable

@@ -1,0 +1,198 @@
+"""How results stand: what is done, failed and pending, what made it, and how each camera is doing."""
+
+import re
+from collections import Counter
+from dataclasses import asdict, dataclass, field
+from datetime import datetime
+from typing import Any
+from zoneinfo import ZoneInfo
+
+import pyarrow as pa
+import pyarrow.compute as pc
+from pydantic_core import to_jsonable_python
+
+from gabormark.data.archive.listing import Archive
+from gabormark.data.archive.pattern import PathPattern, Window
+from gabormark.data.catalog.catalog import Location
+from gabormark.data.cubes.reader import CubeStore
+from gabormark.data.results.lease import has_ended_here
+from gabormark.data.results.manifest import Holder, Lineage, Run
+from gabormark.data.results.results import Results, open_results
+from gabormark.engine.progress import show_progress
+from gabormark.engine.scoring.pending import Backlog, read_ledger
+from gabormark.errors import GabormarkError
+
+REASONS_SHOWN = 10
+
+
+@dataclass
+class Camera:
+    """`name` is None for the frames of no known camera."""
+
+    name: str | None
+    frames: int = 0
+    with_objects: int = 0
+    last_frame: datetime | None = None
+
+    @property
+    def detection_rate(self) -> float:
+        return self.with_objects / max(self.frames, 1)
+
+
+@dataclass
+class Reason:
+    """Frames that failed in one way, with the first of them."""
+
+    error: str
+    source: str
+    frames: int = 0
+
+
+@dataclass
+class Status:
+    """`pending` is None if it was not asked for, or if the archive cannot be listed: see `archive_error`."""
+
+    location: str
+    archive: str
+    frames: int = 0
+    failed: int = 0
+    objects: int = 0
+    sources: int = 0
+    pruned_sources: int = 0
+    pruned_before: datetime | None = None
+    pending: int | None = None
+    archive_error: str | None = None
+    writer: Holder | None = None
+    reasons: list[Reason] = field(default_factory=list)
+    cameras: list[Camera] = field(default_factory=list)
+    lineage: tuple[Lineage, ...] = ()
+    current: int = 0
+    frames_by_model: dict[str, int] = field(default_factory=dict)
+    runs: tuple[Run, ...] = ()
+
+    @property
+    def frames_a_second(self) -> float | None:
+        """Over the latest runs that had work, with their start-up."""
+        busy = [run for run in self.runs if run.sources]
+        return sum(run.frames for run in busy) / sum(run.seconds for run in busy) if busy else None
+
+    def to_dict(self) -> dict[str, Any]:
+        cameras = [asdict(camera) | {"detection_rate": camera.detection_rate} for camera in self.cameras]
+        return to_jsonable_python(
+            asdict(self) | {"cameras": cameras, "frames_a_second": self.frames_a_second}
+        )
+
+    def lines(self) -> list[str]:
+        lines = [f"Results: {self.location}", f"Archive: {self.archive}"]
+        if self.writer:
+            host = self.writer.host.partition(" ")[0]
+            lines.append(
+                f"Claimed by process {self.writer.process} on {host} since {_when(self.writer.since)}"
+            )
+        lines.append(
+            f"Done: {self.frames:,} frames of {self.sources:,} sources, with {self.objects:,} objects"
+        )
+        lines.append(f"Failed: {self.failed:,} frames")
+        lines += [
+            f"  {each.frames:,} like {each.source}: {each.error}" for each in self.reasons[:REASONS_SHOWN]
+        ]
+        if self.archive_error:
+            lines.append(f"Pending: unknown. {self.archive_error}")
+        elif self.pending is not None:
+            lines.append(f"Pending: {self.pending:,} sources")
+        if self.pruned_before:
+            lines.append(f"Pruned: {self.pruned_sources:,} sources from before {_when(self.pruned_before)}")
+        if self.runs:
+            run = self.runs[-1]
+            lines.append(f"Last run: {_when(run.started)}, {run.frames:,} frames in {run.seconds:.1f} s")
+        if self.frames_a_second is not None:
+            lines.append(f"Throughput: {self.frames_a_second:,.1f} frames a second, start-up included")
+        return [*lines, "Lineage:", *self._lineage_lines(), *self._camera_lines()]
+
+    def _lineage_lines(self) -> list[str]:
+        return [
+            f"  {_when(entry.since)}: {entry.recipe}, from {entry.model_location}, gabormark {entry.version}"
+            + " (in use)" * (index == self.current)
+            for index, entry in enumerate(self.lineage)
+        ]
+
+    def _camera_lines(self) -> list[str]:
+        return ["Cameras:"] * bool(self.cameras) + [
+            f"  {camera.name or '(unknown)'}: {camera.frames:,} frames, "
+            f"{camera.detection_rate:.1%} with an object, the last at {_when(camera.last_frame)}"
+            for camera in self.cameras
+        ]
+
+
+def _when(time: datetime | None) -> str:
+    return f"{time:%Y-%m-%d %H:%M:%S} UTC" if time else "an unknown time"
+
+
+def status(results: Location, *, pending: bool = True) -> Status:
+    """Read results, even during a run. `pending` lists the archive too, in the latest run's window."""
+    opened = open_results(results)
+    manifest = opened.manifest
+    assert manifest.archive
+    found = Status(
+        opened.location,
+        opened.follow(manifest.archive.location),
+        pruned_before=manifest.pruned_before,
+        writer=manifest.holder if manifest.holder and not has_ended_here(manifest.holder) else None,
+        lineage=manifest.lineage,
+        current=manifest.current,
+        runs=manifest.runs,
+    )
+    _count_rows(opened, found)
+    ledger = read_ledger(opened, None)
+    known, found.pruned_sources = ledger.count_sources()
+    found.sources = known - found.pruned_sources
+    if pending:
+        try:
+            found.pending = sum(1 for _ in _backlog(opened).select(ledger, manifest))
+        except GabormarkError as error:
+            found.archive_error = str(error)
+    return found
+
+
+def _backlog(results: Results) -> Backlog:
+    record = results.manifest.archive
+    assert record
+    location, zone = results.follow(record.location), ZoneInfo(record.zone)
+    if record.cubes:
+        return Backlog(Archive(location, location), CubeStore.open(location))
+    pattern = PathPattern(record.pattern, zone) if record.pattern else None
+    window = Window(record.since, record.until)
+    return Backlog(Archive(location, results.archive_root, record.glob, pattern, zone, window=window), None)
+
+
+def _count_rows(results: Results, found: Status) -> None:
+    cameras: dict[str | None, Camera] = {}
+    reasons: dict[str, Reason] = {}
+    models: Counter[str] = Counter()
+    with show_progress("Reading parts", len(results.parts)) as advance:
+        for part in results.parts:
+            frames = results.read(part, "frames", ["source", "model", "error", "camera", "time"])
+            objects = results.read(part, "objects", ["object", "camera"])
+            good, bad = frames.filter(frames["error"].is_null()), frames.filter(frames["error"].is_valid())
+            for name, count, last in _grouped(good, "camera", ("source", "count"), ("time", "max")):
+                camera = cameras.setdefault(name, Camera(name))
+                camera.frames += count
+                camera.last_frame = max(filter(None, (camera.last_frame, last)), default=None)
+            best = objects.filter(pc.equal(objects["object"], 1))
+            for name, count in _grouped(best, "camera", ("object", "count")):
+                cameras.setdefault(name, Camera(name)).with_objects += count
+            for error, source, count in _grouped(bad, "error", ("source", "min"), ("source", "count")):
+                reasons.setdefault(re.sub(r"\d+", "", error), Reason(error, source)).frames += count
+            models.update(dict(_grouped(good, "model", ("source", "count"))))
+            found.frames += len(good)
+            found.failed += len(bad)
+            found.objects += len(objects)
+            advance(1)
+    found.cameras = sorted(cameras.values(), key=lambda camera: camera.name or "")
+    found.reasons = sorted(reasons.values(), key=lambda reason: -reason.frames)
+    found.frames_by_model = dict(models)
+
+
+def _grouped(table: pa.Table, key: str, *aggregates: tuple[str, str]) -> list[tuple[Any, ...]]:
+    rows = table.group_by(key, use_threads=False).aggregate(list(aggregates)).to_pylist()
+    return [(row[key], *(row["_".join(aggregate)] for aggregate in aggregates)) for row in rows]

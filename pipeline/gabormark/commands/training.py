@@ -1,0 +1,102 @@
+"""What `train` and `tune` share: the labels, their fingerprint, and a workspace on Dask and Zarr."""
+
+import hashlib
+import json
+import tempfile
+import uuid
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from gabormark.data import storage
+from gabormark.data.archive.stills import UnreadableSource, decode_still
+from gabormark.data.catalog.catalog import Location, open_labels, resolve
+from gabormark.data.labels.read import read_labels
+from gabormark.data.labels.records import LabelSet
+from gabormark.data.model_file.container import is_model
+from gabormark.data.training.shelf import ZarrShelf
+from gabormark.engine.cluster import Cluster
+from gabormark.errors import GabormarkError, UsageError
+from gabormark.method.models.workspace import ReadGrey
+
+_DIGEST_BATCH = 200
+_ADVICE = "`gabormark labels check` lists every such image. Is --images right?"
+
+
+@dataclass(frozen=True)
+class ClusterWorkspace:
+    shelf: ZarrShelf
+    read_grey: ReadGrey
+    map: Callable[..., Iterator[Any]]
+    share: Callable[[Any], Any]
+
+    def reading(self, read_grey: ReadGrey) -> "ClusterWorkspace":
+        return replace(self, read_grey=read_grey)
+
+
+def training_labels(labels: Location, images: Location | None, kind: str | None) -> LabelSet:
+    entry = open_labels(labels, images=images, kind=kind)
+    return read_labels(entry.path, images=entry.images, kind=entry.kind)
+
+
+def model_target(out: Location) -> str:
+    """Where to write the model. It may replace a model, and nothing else."""
+    location = resolve(out, "models")
+    if storage.exists(location) and not is_model(location):
+        raise UsageError(f"--out {location} is there already, and is not a model. Name another file.")
+    return location
+
+
+def read_grey(location: str) -> np.ndarray:
+    try:
+        return decode_still(_read_image(location))
+    except UnreadableSource as error:
+        raise GabormarkError(f"Cannot read the labelled image {location}: {error}. {_ADVICE}") from None
+
+
+def fingerprint(labels: LabelSet, cluster: Cluster) -> str:
+    """A hash of the labels and of their images' bytes, wherever those are kept and whatever their names."""
+    digest = hashlib.sha256(json.dumps(labels.landmarks).encode())
+    _, groups = np.unique([image.group for image in labels.images], return_inverse=True)
+    for image, group in zip(labels.images, groups.tolist(), strict=True):
+        digest.update(json.dumps([group, image.points.round(3).tolist()]).encode())
+    locations = [image.location for image in labels.images]
+    batches = [locations[start : start + _DIGEST_BATCH] for start in range(0, len(locations), _DIGEST_BATCH)]
+    for digests in cluster.map(_digests, batches, description="Checking images"):
+        digest.update(digests)
+    return digest.hexdigest()[:16]
+
+
+@contextmanager
+def open_workspace(
+    cluster: Cluster, *, beside: str | None, keep: str | None = None
+) -> Iterator[ClusterWorkspace]:
+    """The shelf is kept at `keep`. Else it is temporary, and `beside` a model if workers may be remote."""
+    with ExitStack() as stack:
+        if keep:
+            location = keep
+        elif beside:
+            location = f"{beside}.training-{uuid.uuid4().hex[:8]}.zarr"
+            stack.callback(storage.delete_folder, location)
+        else:
+            location = stack.enter_context(tempfile.TemporaryDirectory(prefix="gabormark-"))
+        shelf = ZarrShelf.create(location)
+        if not all(cluster.map_unordered(ZarrShelf.exists, [shelf] * cluster.workers)):
+            raise GabormarkError(
+                f"The workers cannot see {location}. Put --out, or --keep-cubes, on S3 or on a shared disk."
+            )
+        yield ClusterWorkspace(shelf, read_grey, cluster.map, cluster.share)
+
+
+def _digests(locations: Sequence[str]) -> bytes:
+    return b"".join(hashlib.sha256(_read_image(location)).digest() for location in locations)
+
+
+def _read_image(location: str) -> bytes:
+    try:
+        return storage.read_bytes(location)
+    except storage.NotFound:
+        raise GabormarkError(f"The labelled image {location} is missing. {_ADVICE}") from None

@@ -1,0 +1,111 @@
+"""Frames of an archive's sources, with their camera and time.
+
+A fault in a file's content becomes a frame with an `error`. A fault in storage is raised, since it may pass.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from datetime import datetime, timedelta
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from gabormark.data import storage
+from gabormark.data.archive.listing import Archive
+from gabormark.data.archive.pattern import Stamp
+from gabormark.data.archive.source import is_video
+from gabormark.data.archive.stills import UnreadableSource, decode_still, exif_time
+
+if TYPE_CHECKING:
+    from gabormark.data.archive.video import Span
+
+# PyAV is imported where a video is met, so that runs on stills start sooner.
+
+
+@dataclass(frozen=True, slots=True)
+class Frame:
+    """One picture of a source: its grey pixels, or the reason why there are none."""
+
+    index: int
+    offset_seconds: float | None
+    camera: str | None
+    time: datetime | None
+    pixels: np.ndarray | None = None
+    error: str | None = None
+
+
+def still_frame(archive: Archive, name: str, data: bytes) -> Frame:
+    """The one frame of a still, from the file's bytes."""
+    stamp = archive.stamp(name)
+    time = _best_time(stamp, None if _is_exact(stamp) else exif_time(data, archive.zone))
+    try:
+        return Frame(0, None, stamp.camera, time, decode_still(data))
+    except UnreadableSource as error:
+        return Frame(0, None, stamp.camera, time, error=str(error))
+
+
+def plan_video(archive: Archive, name: str, *, every: int = 1, frames: int | None = None) -> list["Span"]:
+    """Split a video into spans that workers can decode apart. It reads the whole file, so run it on a worker.
+
+    A video that cannot be opened gives one span, whose only frame holds the error.
+    """
+    from gabormark.data.archive.video import SPAN_FRAMES, Span, split_video
+
+    with storage.open_file(archive.location_of(name)) as file:
+        try:
+            return split_video(file, every=every, frames=frames or SPAN_FRAMES)
+        except UnreadableSource as error:
+            return [Span(0, 0, every, None, damage=str(error))]
+
+
+def video_frames(archive: Archive, name: str, span: "Span") -> Iterator[Frame]:
+    """The frames of one span, in order."""
+    from gabormark.data.archive.video import decode_span
+
+    stamp = archive.stamp(name)
+    start = _best_time(stamp, span.recorded)
+    with storage.open_file(archive.location_of(name)) as file:
+        for frame in decode_span(file, span):
+            time = start and start + timedelta(seconds=frame.offset_seconds or 0)
+            yield Frame(frame.index, frame.offset_seconds, stamp.camera, time, frame.pixels, frame.error)
+
+
+def read_frames(
+    location: str, indices: list[int], *, colour: bool = False
+) -> Iterator[tuple[int, np.ndarray]]:
+    """Chosen frames of one still or video with their numbers, in rising order. Lost ones are left out."""
+    if not is_video(location):
+        if 0 in indices:
+            yield 0, decode_still(storage.read_bytes(location), colour=colour)
+        return
+    from gabormark.data.archive.video import decode_span, split_video
+
+    chosen = set(indices)
+    with storage.open_file(location) as file:
+        for span in split_video(file, frames=1):
+            if not (here := chosen.intersection(span.wanted())):
+                continue
+            for frame in decode_span(file, replace(span, damage=None), colour=colour):
+                if frame.index in here and frame.pixels is not None:
+                    yield frame.index, frame.pixels
+                if frame.index >= max(here):
+                    break
+
+
+def read_frame(location: str, index: int = 0, *, colour: bool = False) -> np.ndarray:
+    """One frame of a still or a video. For several of one video, `read_frames` is quicker."""
+    for _, pixels in read_frames(location, [index], colour=colour):
+        return pixels
+    raise UnreadableSource(f"frame {index} is missing or damaged")
+
+
+def _is_exact(stamp: Stamp) -> bool:
+    return stamp.time is not None and stamp.end is not None and stamp.end - stamp.time <= timedelta(seconds=1)
+
+
+def _best_time(stamp: Stamp, recorded: datetime | None) -> datetime | None:
+    """The path's time, unless the file records a finer one that agrees with it."""
+    if stamp.time is None or stamp.end is None:
+        return recorded
+    refines = recorded is not None and not _is_exact(stamp) and stamp.time <= recorded < stamp.end
+    return recorded if refines else stamp.time

@@ -1,0 +1,1 @@
+"""The data catalog: names for data and jobs."""

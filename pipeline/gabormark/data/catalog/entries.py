@@ -1,0 +1,113 @@
+"""What each kind of catalog entry may hold."""
+
+import re
+from datetime import datetime, timedelta
+from typing import Annotated, Any, Literal, Self
+from urllib.parse import urlsplit
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+
+from gabormark.data.archive.listing import Region
+from gabormark.data.archive.pattern import PathPattern
+from gabormark.data.archive.times import parse_duration
+
+
+def without_secrets(path: str) -> str:
+    if re.match(r"\w+://", path) and "@" in urlsplit(path).netloc:
+        raise ValueError("a URL must not hold credentials; set AWS_ACCESS_KEY_ID and the like instead")
+    return path
+
+
+def _known_zone(name: str) -> str:
+    try:
+        ZoneInfo(name)
+    except (ZoneInfoNotFoundError, ValueError, OSError):
+        raise ValueError(f"{name} is not a time zone; use a name such as UTC or Europe/Helsinki") from None
+    return name
+
+
+def _ordered(region: Region) -> Region:
+    if not (0 <= region.x_min < region.x_max and 0 <= region.y_min < region.y_max):
+        raise ValueError("write it as [x_min, y_min, x_max, y_max] in pixels, each minimum below its maximum")
+    return region
+
+
+def _valid_cron(cron: str) -> str:
+    from cronsim import CronSim, CronSimError
+
+    try:
+        if len(cron.split()) != 5:
+            raise CronSimError("it needs five fields")
+        CronSim(cron, datetime.now())
+    except CronSimError as error:
+        raise ValueError(f'{str(error).lower()}; write it like "*/10 * * * *"') from None
+    return cron
+
+
+Location = Annotated[str, Field(min_length=1), AfterValidator(without_secrets)]
+ZoneName = Annotated[str, AfterValidator(_known_zone)]
+FlowName = Literal["train", "score", "cubes", "tune", "train-and-score", "retrain"]
+Duration = Annotated[timedelta, BeforeValidator(lambda value: parse_duration(str(value)))]
+
+
+class _Described(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    description: str = ""
+
+
+class Entry(_Described):
+    """A model, a cubes store or results."""
+
+    path: Location
+
+
+class LabelsEntry(Entry):
+    """Labels, with the folder of their images and the kind of object to take from them."""
+
+    images: Location | None = None
+    kind: str | None = None
+
+
+class ArchiveEntry(Entry):
+    """A folder, glob or file of stills and videos, and how to read its paths."""
+
+    pattern: str | None = None
+    timezone: ZoneName = "UTC"
+    lookback: Duration | None = None
+    regions: dict[str, Annotated[Region, AfterValidator(_ordered)]] = {}
+
+    def path_pattern(self) -> PathPattern | None:
+        return PathPattern(self.pattern, ZoneInfo(self.timezone)) if self.pattern else None
+
+    @model_validator(mode="after")
+    def _pattern_suffices(self) -> Self:
+        try:
+            pattern = self.path_pattern()
+        except ValueError as error:
+            raise ValueError(f"in its pattern, {error}") from None
+        if self.lookback and not (pattern and pattern.has_time):
+            raise ValueError("lookback needs a pattern with a date in it, such as {camera}/%Y-%m-%d/*")
+        if set(self.regions) - {"*"} and not (pattern and pattern.has_camera):
+            raise ValueError('regions by camera need a pattern with {camera} in it; "*" means every camera')
+        return self
+
+
+class JobEntry(_Described):
+    """A flow with its parameters, and when to run it."""
+
+    flow: Annotated[FlowName, BeforeValidator(lambda name: str(name).lower().replace("_", "-"))]
+    cron: Annotated[str, AfterValidator(_valid_cron)] | None = None
+    timezone: ZoneName = "UTC"
+    parameters: dict[str, Any] = {}
+
+
+SECTIONS: dict[str, type[_Described]] = {
+    "archives": ArchiveEntry,
+    "labels": LabelsEntry,
+    "models": Entry,
+    "cubes": Entry,
+    "results": Entry,
+    "jobs": JobEntry,
+}

@@ -1,0 +1,1 @@
+"""Gabor responses in Zarr."""

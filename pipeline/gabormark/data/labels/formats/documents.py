@@ -1,0 +1,87 @@
+"""Label files as text, JSON and XML, within limits, and with errors that name the place."""
+
+import io
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, TypeVar
+from xml.etree.ElementTree import Element
+
+import pydantic_core
+from defusedxml import DefusedXmlException, ElementTree
+from pydantic import BaseModel, ConfigDict, TypeAdapter, ValidationError
+
+from gabormark.data import storage
+from gabormark.errors import GabormarkError
+
+MAX_BYTES = 300_000_000
+MAX_XML_DEPTH = 32
+
+T = TypeVar("T")
+
+
+class Record(BaseModel):
+    """A part of a tool's JSON. Fields that we have no use for are ignored."""
+
+    model_config = ConfigDict(frozen=True, coerce_numbers_to_str=True)
+
+
+def read_limited(location: str) -> bytes:
+    if storage.describe(location).size > MAX_BYTES:
+        raise GabormarkError(f"{location} is past the limit of {MAX_BYTES // 10**6} MB for a label file.")
+    return storage.read_bytes(location)
+
+
+def as_text(data: bytes, location: str) -> str:
+    try:
+        return data.decode(json.detect_encoding(data))
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise GabormarkError(
+            f"{location}, line {line}: this is not UTF-8 text. Save the file as UTF-8."
+        ) from None
+
+
+def as_json(data: bytes, location: str) -> Any:
+    """The parser itself refuses more than 200 levels of nesting."""
+    try:
+        return pydantic_core.from_json(as_text(data, location))
+    except ValueError as error:
+        raise GabormarkError(f"{location} cannot be read as JSON: {error}.") from None
+
+
+def validated(model: type[T], value: Any, location: str) -> T:
+    try:
+        return TypeAdapter(model).validate_python(value)
+    except ValidationError as error:
+        first = error.errors()[0]
+        cause = first["msg"].partition(" or instance of")[0]  # the rest would name a class of ours
+        raise GabormarkError(
+            f"{location}, at {'/'.join(map(str, first['loc'])) or 'the top'}: {cause}."
+        ) from None
+
+
+def as_xml(data: bytes, location: str) -> Element:
+    depth = 0
+    try:
+        for event, element in ElementTree.iterparse(io.BytesIO(data.lstrip(b" \t\r\n")), ("start", "end")):
+            depth += 1 if event == "start" else -1
+            if depth > MAX_XML_DEPTH:
+                raise GabormarkError(f"{location} is nested past the limit of {MAX_XML_DEPTH} levels.")
+            root = element
+    except DefusedXmlException:
+        raise GabormarkError(f"{location} declares XML entities, which are not read. Remove them.") from None
+    except (ElementTree.ParseError, LookupError, ValueError) as error:
+        raise GabormarkError(f"{location} cannot be read as XML: {error}.") from None
+    return root
+
+
+@contextmanager
+def reading(place: str) -> Iterator[None]:
+    """Name the place when a value inside is missing or is no number."""
+    try:
+        yield
+    except KeyError as error:
+        raise GabormarkError(f"{place}: {error} is missing.") from None
+    except (ValueError, TypeError) as error:
+        raise GabormarkError(f"{place}: the coordinates cannot be read ({error}).") from None

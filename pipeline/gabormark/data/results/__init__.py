@@ -1,0 +1,1 @@
+"""Results in Parquet, written exactly once."""

@@ -1,0 +1,90 @@
+"""Reading results: their rows part by part, and what made them."""
+
+import os
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import pyarrow as pa
+
+from gabormark.data import storage
+from gabormark.data.catalog.catalog import Location, resolve
+from gabormark.data.results.journal import read_manifest
+from gabormark.data.results.manifest import Manifest, Part, Table, model_location
+from gabormark.data.results.parts import read_part
+from gabormark.errors import GabormarkError
+
+if TYPE_CHECKING:
+    from gabormark.method.models.model import Model
+
+
+@dataclass(frozen=True)
+class Results:
+    """Results as of their latest commit. Made by `open_results`.
+
+    A part holds all the rows of its frames in all three datasets, and is small enough for memory.
+    So a join or a count can go part by part:
+
+        for part in results.parts:
+            frames, objects = results.read(part, "frames"), results.read(part, "objects")
+    """
+
+    location: str
+    manifest: Manifest
+
+    @property
+    def parts(self) -> list[Part]:
+        """By day, with the undated last."""
+        return sorted((part for part in self.manifest.parts if part.is_open), key=lambda part: part.name)
+
+    @property
+    def landmarks(self) -> tuple[str, ...]:
+        return self.manifest.landmarks
+
+    @property
+    def archive_root(self) -> str:
+        """The folder that the `source` column is relative to."""
+        assert self.manifest.archive
+        return self.follow(self.manifest.archive.root)
+
+    def follow(self, location: str) -> str:
+        """Where a recorded location is now, given that it may have been moved along with the results."""
+        then, now = self.manifest.location, self.location
+        if then == now or any(map(storage.is_url, (then, now, location))):
+            return location
+        moved = storage.absolute(storage.join(now, os.path.relpath(location, then)))
+        return moved if storage.exists(moved) else location
+
+    def read(self, part: Part, table: Table, columns: Sequence[str] | None = None) -> pa.Table:
+        """One part of `frames`, `candidates` or `objects`."""
+        try:
+            return read_part(self.location, part, table, columns)
+        except storage.NotFound:
+            latest = read_manifest(self.location)
+            if (
+                latest
+                and not latest.steps
+                and any(each.name == part.name and each.rows.get(table) for each in latest.parts)
+            ):
+                return read_part(self.location, part, table, columns)  # if it is still not there, it is lost
+            return read_part(self.location, None, table, columns)  # a run is publishing or pruning it
+
+    def stream(self, table: Table, columns: Sequence[str] | None = None) -> Iterator[pa.Table]:
+        """A whole dataset, one part at a time."""
+        return (self.read(part, table, columns) for part in self.parts)
+
+    def model(self, identity: str | None = None) -> "Model":
+        """The results' own copy of a model named in the `model` column: by default, the one in use."""
+        from gabormark.data.model_file.container import read_model
+
+        identity = identity or self.manifest.lineage[self.manifest.current].recipe.model
+        return read_model(model_location(self.location, identity))
+
+
+def open_results(location: Location) -> Results:
+    """Open a path, a URL or an `@name` for reading."""
+    location = resolve(location, "results")
+    manifest = read_manifest(location)
+    if manifest is None or manifest.archive is None:
+        raise GabormarkError(f"There are no results at {location}. `gabormark score --out` writes them.")
+    return Results(location, manifest)

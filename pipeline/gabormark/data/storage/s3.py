@@ -1,0 +1,180 @@
+"""Objects on S3 or a compatible server, configured by the usual AWS_* environment variables."""
+
+import io
+import os
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from datetime import timedelta
+from functools import lru_cache
+from typing import Any, BinaryIO
+
+from obstore import exceptions
+from obstore.store import S3Store
+
+from gabormark.data.storage.locations import split_url
+from gabormark.data.storage.records import File, Forbidden, NotFound, StorageError
+
+PAGE = 1000  # the most keys that S3 lists or deletes in one request
+READ_AHEAD_BYTES = 4 << 20
+RETRY: Any = {
+    "max_retries": 10,
+    "retry_timeout": timedelta(minutes=2),
+    "backoff": {"init_backoff": timedelta(seconds=0.2), "max_backoff": timedelta(seconds=10), "base": 2},
+}
+CREDENTIAL_VARIABLES = (
+    "AWS_ACCESS_KEY_ID",
+    "AWS_WEB_IDENTITY_TOKEN_FILE",
+    "AWS_CONTAINER_CREDENTIALS_RELATIVE_URI",
+    "AWS_CONTAINER_CREDENTIALS_FULL_URI",
+    "AWS_SKIP_SIGNATURE",
+)
+ENDPOINT_VARIABLES = ("AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL", "AWS_ENDPOINT")
+
+
+@lru_cache(maxsize=32)
+def _connect(bucket: str, prefix: str | None, *settings: str | None) -> S3Store:
+    """One connection pool a bucket. `settings` is part of the cache's key, so that a change takes effect."""
+    # obstore would ask the instance metadata service even where this variable forbids it.
+    if os.environ.get("AWS_EC2_METADATA_DISABLED", "").lower() == "true" and not any(
+        map(os.environ.get, CREDENTIAL_VARIABLES)
+    ):
+        raise Forbidden(f"No credentials for s3://{bucket}. Set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY.")
+    plain = any(os.environ.get(name, "").startswith("http://") for name in ENDPOINT_VARIABLES)
+    options: Any = {"allow_http": plain, "timeout": "10m", "read_timeout": "30s"}
+    return S3Store(bucket, prefix=prefix, client_options=options, retry_config=RETRY)
+
+
+def _store(bucket: str, prefix: str | None = None) -> S3Store:
+    settings = (*ENDPOINT_VARIABLES, "AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN")
+    return _connect(bucket, prefix, *map(os.environ.get, settings))
+
+
+def _cause(error: Exception) -> str:
+    """The server's error code if there is one: its whole reply can quote the access key."""
+    code = re.search(r"<Code>(\w+)</Code>", str(error))
+    return code[1] if code else re.split(r"\n|<\?xml|<Error>", str(error))[0]
+
+
+@contextmanager
+def explained(action: str, url: str) -> Iterator[tuple[S3Store, str]]:
+    bucket, key = split_url(url)
+    try:
+        yield _store(bucket), key
+    except FileNotFoundError as error:
+        missing = "bucket" if _cause(error) == "NoSuchBucket" else "object"
+        raise NotFound(f"Cannot {action} {url}: no such {missing}.") from None
+    except (exceptions.PermissionDeniedError, exceptions.UnauthenticatedError) as error:
+        raise Forbidden(f"Cannot {action} {url}: {_cause(error)}. Check the AWS_* credentials.") from None
+    except (exceptions.BaseError, OSError, ValueError) as error:
+        raise StorageError(f"Cannot {action} {url}: {_cause(error)}.") from None
+
+
+def read_bytes(url: str) -> bytes:
+    with explained("read", url) as (store, key):
+        return store.get(key).bytes().to_bytes()
+
+
+class _RangeReader(io.RawIOBase):
+    def __init__(self, url: str) -> None:
+        self._url, self._size, self._position = url, describe(url).size, 0
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
+        self._position = offset + (0, self._position, self._size)[whence]
+        return self._position
+
+    def readinto(self, buffer: Any) -> int:
+        end = min(self._position + len(buffer), self._size)
+        if end <= self._position:
+            return 0
+        with explained("read", self._url) as (store, key):
+            data = memoryview(store.get_range(key, start=self._position, end=end))
+        buffer[: len(data)] = data
+        self._position += len(data)
+        return len(data)
+
+
+def open_file(url: str) -> BinaryIO:
+    return io.BufferedReader(_RangeReader(url), READ_AHEAD_BYTES)
+
+
+def write_bytes(url: str, data: bytes) -> None:
+    with explained("write", url) as (store, key):
+        store.put(key, data, use_multipart=False)  # a killed multipart upload leaves hidden, billed parts
+
+
+def create(url: str, data: bytes) -> bool:
+    with explained("write", url) as (store, key):
+        try:
+            store.put(key, data, mode="create")
+        except (exceptions.AlreadyExistsError, exceptions.PreconditionError):
+            return False
+    return True
+
+
+def move(source: str, target: str) -> None:
+    try:
+        with explained("move", source) as (store, key):
+            store.rename(key, split_url(target)[1])
+    except StorageError:
+        describe(source)  # servers differ in how they refuse to copy a missing object
+        raise
+
+
+def delete(url: str) -> None:
+    with suppress(NotFound), explained("delete", url) as (store, key):
+        store.delete(key)
+
+
+def delete_folder(url: str) -> None:
+    with explained("delete", url) as (store, key):
+        for page in store.list(key, chunk_size=PAGE):
+            store.delete([item["path"] for item in page])
+
+
+def exists(url: str) -> bool:
+    with suppress(NotFound):
+        describe(url)
+        return True
+    with explained("list", url) as (store, key):
+        return any(store.list(key or None, chunk_size=1))
+
+
+def _file(item: Any, start: int) -> File:
+    return File(item["path"][start:], item["size"], item["last_modified"].timestamp(), item["e_tag"] or "")
+
+
+def describe(url: str) -> File:
+    with explained("read", url) as (store, key):
+        if not key:
+            raise FileNotFoundError
+        return _file(store.head(key), key.rfind("/") + 1)
+
+
+def list_folder(url: str) -> tuple[list[str], list[File]]:
+    with explained("list", url) as (store, key):
+        listing = store.list_with_delimiter(key or None)
+    start = len(key) + bool(key)
+    files = (_file(item, start) for item in listing["objects"] if item["path"] != key)
+    return sorted(folder[start:] for folder in listing["common_prefixes"]), sorted(files)
+
+
+def list_files(url: str, after: str = "") -> Iterator[File]:
+    with explained("list", url) as (store, key):
+        start = len(key) + bool(key)
+        offset = f"{key}/{after}".removeprefix("/") if after else None
+        for page in store.list(key or None, offset=offset, chunk_size=PAGE):
+            yield from (_file(item, start) for item in page if item["path"] != key)
+
+
+def zarr_store(url: str) -> Any:
+    from zarr.storage import ObjectStore
+
+    bucket, key = split_url(url)
+    return ObjectStore(_store(bucket, key or None))

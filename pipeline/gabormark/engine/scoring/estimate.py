@@ -1,0 +1,88 @@
+"""What a run would cost, from a trial on a few of its sources."""
+
+import random
+import time
+from collections.abc import Iterable
+from contextlib import closing
+from dataclasses import dataclass, field, replace
+from itertools import islice
+
+from gabormark.engine.isolation import Child, pack, unpack
+from gabormark.engine.scoring.batches import frame_count
+from gabormark.engine.scoring.reader import Reader, split
+from gabormark.engine.scoring.work import Pending, Reading, Unreached
+
+TRIAL_STILLS, TRIAL_VIDEOS, TRIAL_FRAMES = 16, 2, 20
+
+
+@dataclass
+class Estimate:
+    """The work that a run would do. `seconds` is on one core; `frames` is exact only for stills."""
+
+    stills: int = 0
+    videos: int = 0
+    again: int = 0  # of those, how many have rows that would be replaced
+    size: int = 0  # bytes
+    frames: int = 0
+    seconds: float = 0.0
+
+
+@dataclass
+class _Sample:
+    """A fair sample of a stream."""
+
+    limit: int
+    kept: list[Pending] = field(default_factory=list)
+    seen: int = 0
+    weight: int = 0
+
+    def offer(self, pending: Pending, chance: random.Random) -> None:
+        self.seen += 1
+        self.weight += _weight(pending)
+        if len(self.kept) < self.limit:
+            self.kept.append(pending)
+        elif (slot := chance.randrange(self.seen)) < self.limit:
+            self.kept[slot] = pending
+
+
+def _weight(pending: Pending) -> int:
+    """What a source's frames are taken to be in proportion to."""
+    if pending.portions is not None:
+        return len(pending.portions)
+    return pending.source.size if pending.source.is_video else 1
+
+
+def estimate(backlog: Iterable[Pending], reading: Reading) -> Estimate:
+    stills, videos, chance, found = _Sample(TRIAL_STILLS), _Sample(TRIAL_VIDEOS), random.Random(0), Estimate()
+    for pending in backlog:
+        (videos if pending.source.is_video else stills).offer(pending, chance)
+        found.again += pending.previous is not None
+        found.size += pending.source.size
+    with closing(Child()) as child:
+        for sample in stills, videos:
+            if weight := sum(map(_weight, sample.kept)):
+                frames, seconds = unpack(child.run(pack(_trial, sample.kept, reading)))
+                found.frames += round(frames * sample.weight / weight)
+                found.seconds += seconds * sample.weight / weight
+    return replace(found, stills=stills.seen, videos=videos.seen)
+
+
+def _trial(sample: list[Pending], reading: Reading) -> tuple[int, float]:
+    """In the isolated process: the sources' frames, and the seconds that all of them would take."""
+    reader, frames, seconds = Reader(reading), 0, 0.0
+    if not sample[0].source.is_video:
+        list(reader.frames(sample[:1]))  # the first frame of a size pays for plans and buffers
+        return len(sample), len(sample) * _seconds_a_frame(reader, sample)
+    for pending in sample:
+        portions = split(pending.source, reading) if pending.portions is None else pending.portions
+        if portions and not isinstance(portions, Unreached):
+            count = sum(map(frame_count, portions))
+            frames += count
+            seconds += count * _seconds_a_frame(reader, [pending._replace(portions=portions)])
+    return frames, seconds
+
+
+def _seconds_a_frame(reader: Reader, sources: list[Pending]) -> float:
+    started = time.perf_counter()
+    done = len(list(islice(reader.frames(sources), TRIAL_FRAMES)))
+    return (time.perf_counter() - started) / max(done, 1)

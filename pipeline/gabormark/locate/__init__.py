@@ -1,1 +1,0 @@
-"""From one frame's pixels to candidates and objects."""

@@ -1,0 +1,1 @@
+"""The method: arrays in, arrays out, with no files and no Dask."""

@@ -1,0 +1,167 @@
+"""The cascade's ridge regressions, from sums over batches.
+
+Each stage is fitted once for all the data and once without each fold. A view moves on to the next stage by
+the model that never saw it, so every stage learns from the errors that its predecessor really makes.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import reduce
+
+import numpy as np
+
+from gabormark.method.auto.cascade import Look, Stage
+from gabormark.method.auto.fit.augmentation import Views, complex_noise
+from gabormark.method.auto.fit.crops import read_crops
+from gabormark.method.auto.layout import Layout
+from gabormark.method.gabor.sparse import Stencil
+from gabormark.method.models.settings import ObjectSettings
+from gabormark.method.models.workspace import Shelf, Workspace
+
+_START_SHIFT = 0.11
+_START_POSE = 0.11 + 0.12j  # in log size, and in radians
+_NOISE = (
+    0.6  # of the errors that a stage starts from, added again to keep it from learning only the usual ones
+)
+_RIDGE = 0.025  # for 100 objects
+_LEAST_RIDGE = 0.002
+_CLIPS = (np.inf, 3.0, 1.5, 1.0, 0.6, 0.4)  # in median errors: for the first stages, and then for the rest
+_LOCAL_SHARE = 0.7  # of a move that comes from the nearest probes alone,
+_LOCAL_BELOW = 0.3  # in stages finer than this wavelength
+_NEAR_PROBES = 5
+_FEWEST_PROBES = 12
+_FEWER_ORIENTATIONS = 4
+_COARSEST_WAVELENGTH = 0.5
+
+
+def stage_looks(layout: Layout, settings: ObjectSettings, contrast_floor: float) -> list[Look]:
+    """The first two stages see the most shapes, so they take half the probes, and fewer filters."""
+    sparse, looks = replace(layout, probes=layout.probes[: max(_FEWEST_PROBES, len(layout.probes) // 2)]), []
+    for index, own in enumerate(
+        np.geomspace(_COARSEST_WAVELENGTH, settings.finest_wavelength, settings.stages).tolist()
+    ):
+        wavelengths = (own, 2 * own, 4 * own) if index else (own, 2 * own)
+        orientations = (
+            settings.orientations if index >= 2 else min(settings.orientations, _FEWER_ORIENTATIONS)
+        )
+        stencil = Stencil(wavelengths, orientations, settings.bandwidth, contrast_floor)
+        looks.append(Look(stencil, sparse if index < 2 else layout))
+    return looks
+
+
+def starting_shapes(
+    views: Views, layout: Layout, random: np.random.Generator, spread: float = 1.0
+) -> np.ndarray:
+    """The mean shape, as far from the truth as the screen's peaks are."""
+    centres, poses = layout.fit(views.truth)
+    centres = centres + complex_noise(random, len(poses), spread * _START_SHIFT)
+    return layout.placed(centres, poses * np.exp(complex_noise(random, len(poses), spread * _START_POSE)))
+
+
+@dataclass(frozen=True, eq=False)
+class Regression:
+    """The fewer `objects` were labelled, the more the views repeat them, and the firmer the ridge."""
+
+    layout: Layout
+    folds: int
+    objects: int
+    workspace: Workspace
+
+    def cascade(
+        self, looks: Sequence[Look], views: Sequence[Views], random: np.random.Generator
+    ) -> list[list[Stage]]:
+        """Each stage's models: one without each fold, and last, one of all the data."""
+        bounds = np.cumsum([len(part.truth) for part in views])[:-1]
+        truth = np.concatenate([part.truth for part in views])
+        shapes = np.concatenate([starting_shapes(part, self.layout, random) for part in views])
+        stages = []
+        for index, look in enumerate(looks):
+            targets = shapes + _clipped(truth - shapes, _CLIPS[min(index, len(_CLIPS) - 1)])
+            if index:
+                errors = _clipped(truth - shapes, 3)[random.permutation(len(truth)), : self.layout.landmarks]
+                errors = (errors @ self.layout.carry).astype(np.complex64)
+                shapes = shapes + errors * random.choice(
+                    np.array([-_NOISE, _NOISE], np.float32), (len(truth), 1)
+                )
+            starts = np.split(shapes, bounds)
+            stages.append(self.stage(look, views, starts, np.split(targets, bounds)))
+            if index + 1 < len(looks):
+                shapes = np.concatenate(self.advance(stages[-1], views, starts))
+        return stages
+
+    def stage(
+        self,
+        look: Look,
+        views: Sequence[Views],
+        shapes: Sequence[np.ndarray],
+        targets: Sequence[np.ndarray],
+    ) -> list[Stage]:
+        jobs = list(zip(views, shapes, targets, strict=True))
+        arguments = look, self.workspace.shelf
+        sums: dict[int, np.ndarray] = {}
+        for part, products in zip(
+            views, self.workspace.map(_products, jobs, *arguments, description="Refining"), strict=True
+        ):
+            sums[part.fold] = sums[part.fold] + products if part.fold in sums else products
+        total = reduce(np.add, sums.values())
+        # A fold that holds every object cannot be left out.
+        parts = [
+            total - sums[fold] if fold in sums and len(sums) > 1 else total for fold in range(self.folds)
+        ]
+        return [Stage(look, self._solve(products, look)) for products in [*parts, total]]
+
+    def advance(
+        self, stage: Sequence[Stage], views: Sequence[Views], shapes: Sequence[np.ndarray], times: int = 1
+    ) -> list[np.ndarray]:
+        jobs = [(part, own, stage[part.fold]) for part, own in zip(views, shapes, strict=True)]
+        return list(self.workspace.map(_advance, jobs, times, self.workspace.shelf, description="Refining"))
+
+    def _solve(self, products: np.ndarray, look: Look) -> np.ndarray:
+        """A fine stage moves each landmark mostly by the jets near it, which few labels can still teach."""
+        size, ridge = look.size, max(_RIDGE * (100 / self.objects) ** 0.75, _LEAST_RIDGE)
+        gram, wanted = products[:, :size].copy(), products[:, size:]
+        gram[np.diag_indices(size - 1)] += ridge * gram[-1, -1]
+        moves = np.zeros(wanted.T.shape, np.float32)
+        local = _LOCAL_SHARE if look.stencil.wavelengths[0] < _LOCAL_BELOW else 0.0
+        for landmark in range(self.layout.landmarks if local else 0):
+            near, rows = _near_features(look, landmark), slice(2 * landmark, 2 * landmark + 2)
+            moves[rows, near] = local * _solved(gram[np.ix_(near, near)], wanted[near, rows])
+        return moves + (1 - local) * _solved(gram, wanted)
+
+
+def _solved(gram: np.ndarray, wanted: np.ndarray) -> np.ndarray:
+    from scipy.linalg import cho_factor, cho_solve
+
+    factor = cho_factor(gram.T, lower=True, overwrite_a=True, check_finite=False)
+    return np.ascontiguousarray(cho_solve(factor, wanted, check_finite=False).T)
+
+
+def _near_features(look: Look, landmark: int) -> np.ndarray:
+    """The columns of the jets at the probes nearest to a landmark, and of the whole shape."""
+    layout = look.layout
+    near = np.zeros(len(layout.probes), bool)
+    near[abs(layout.mean[layout.probes] - layout.mean[landmark]).argsort()[:_NEAR_PROBES]] = True
+    jets = np.tile(near, look.stencil.features_a_point)
+    return np.flatnonzero(np.append(jets, np.ones(look.size - len(jets), bool)))
+
+
+def _clipped(errors: np.ndarray, medians: float) -> np.ndarray:
+    """Limit each error to some medians of its point's, so that a wrong label pulls no harder than others."""
+    lengths = abs(errors) + 1e-9
+    return errors * np.minimum(1, medians * np.median(lengths, axis=0) / lengths)
+
+
+def _products(job: tuple[Views, np.ndarray, np.ndarray], look: Look, shelf: Shelf) -> np.ndarray:
+    """The features' products with themselves, and with the landmarks' corrections."""
+    views, shapes, targets = job
+    features, poses = look(views.into(read_crops(shelf, views.batch)), shapes)
+    corrections = ((targets - shapes)[:, : look.layout.landmarks] / poses[:, None]).view(np.float32)
+    return np.concatenate([features.T @ features, features.T @ corrections], axis=1)
+
+
+def _advance(job: tuple[Views, np.ndarray, Stage], times: int, shelf: Shelf) -> np.ndarray:
+    views, shapes, stage = job
+    view = views.into(read_crops(shelf, views.batch))
+    for _ in range(times):
+        shapes = stage(view, shapes)[0]
+    return shapes

@@ -1,0 +1,116 @@
+"""Each frame is searched by the chain that never saw it. That gives the calibration and the accuracy."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from math import ceil
+
+import numpy as np
+
+from gabormark.method.auto.detector import Chain, Constellations
+from gabormark.method.auto.fit.batches import Batch, Frame
+from gabormark.method.auto.fit.scenes import clutter_scene
+from gabormark.method.auto.model import Calibration
+from gabormark.method.auto.ranking import ranked
+from gabormark.method.gabor.pyramid import Pyramid
+from gabormark.method.models.findings import Findings
+from gabormark.method.models.workspace import ReadGrey, Workspace
+
+_ON_THE_OBJECT = 0.5  # radii from the label, for half of the landmarks
+_CLUTTER_FRAMES = 40
+_LOOKALIKE = 0.15  # a quantile of the objects' scores
+_TAIL = 0.015
+_MARGIN_SHARE = 0.35
+_WIDEST_MARGIN = 2.2  # in score
+_THRESHOLDS = 0.2, 0.8
+
+
+@dataclass(frozen=True, eq=False)
+class Trial:
+    """A frame's best constellations, and each one's labelled object, or −1."""
+
+    frame: Frame
+    found: Constellations
+    matches: np.ndarray
+
+    def findings(self, calibration: Calibration) -> Findings:
+        """As much of what `find` would give as measuring takes."""
+        found, every = self.found, np.ones(self.found.points.shape, bool)
+        facts = {"confidence": every.astype(np.float32), "visible": every, "offered": every}
+        return ranked(found, calibration.objects(found.scores), **facts, radius=1.0, top_k=len(every))
+
+
+def run_trials(
+    chains: Sequence[Chain], batches: Sequence[Batch], seed: int, workspace: Workspace
+) -> tuple[list[Trial], list[float]]:
+    """A trial of each image, in their order, and the best score in each of some frames of clutter."""
+    jobs = [(batch, chains[batch.fold]) for batch in batches]
+    arguments = _CLUTTER_FRAMES / len(batches), seed, workspace.read_grey
+    results = list(workspace.map(_try_batch, jobs, *arguments, description="Cross-validating"))
+    trials = sorted((trial for own, _ in results for trial in own), key=lambda trial: trial.frame.index)
+    return trials, [score for _, scores in results for score in scores]
+
+
+def calibrate(trials: Sequence[Trial], in_clutter: Sequence[float]) -> Calibration:
+    """Platt's method, on each object found and on each frame's best mistake. The threshold lies between
+    the worst of the objects and the best of the mistakes.
+    """
+    from sklearn.linear_model import LogisticRegression
+
+    right, lookalike = _objects_scores(trials), lookalike_score(trials)
+    if not len(right):
+        return Calibration(1.0, 0.0, 0.5)
+    mistakes = [
+        trial.found.scores[
+            (trial.matches < 0) & ((trial.found.scores < lookalike) | (len(trial.frame.shapes) == 0))
+        ][:1]
+        for trial in trials
+    ]
+    wrong = np.concatenate([*mistakes, in_clutter])
+    scores = np.concatenate([right, wrong])
+    targets = np.repeat([(len(right) + 1) / (len(right) + 2), 1 / (len(wrong) + 2)], [len(right), len(wrong)])
+    fit = LogisticRegression(C=1e4).fit(
+        np.tile(scores, 2)[:, None], np.repeat([1, 0], len(scores)), np.concatenate([targets, 1 - targets])
+    )
+    platt = Calibration(max(float(fit.coef_[0, 0]), 0.05), float(fit.intercept_[0]), 0.5)
+    # Nearer the mistakes, since new objects differ from the labelled ones more than those do from each other.
+    worst_mistake = max(np.quantile(own, 1 - _TAIL) for own in (wrong, in_clutter) if len(own))
+    gap = np.quantile(right, _TAIL) - worst_mistake
+    least = worst_mistake + min(_MARGIN_SHARE * gap, _WIDEST_MARGIN)
+    return replace(platt, threshold=float(platt(np.asarray(least)).clip(*_THRESHOLDS)))
+
+
+def lookalike_score(trials: Sequence[Trial]) -> float:
+    """A mistake that scores this well may be an object that nobody labelled."""
+    right = _objects_scores(trials)
+    return float(np.quantile(right, _LOOKALIKE)) if len(right) else np.inf
+
+
+def _objects_scores(trials: Sequence[Trial]) -> np.ndarray:
+    return np.concatenate([trial.found.scores[trial.matches >= 0] for trial in trials])
+
+
+def _try_batch(
+    job: tuple[Batch, Chain], clutter: float, seed: int, read_grey: ReadGrey
+) -> tuple[list[Trial], list[float]]:
+    batch, chain = job
+    trials = [_try_frame(frame, chain, Pyramid.of(read_grey(frame.location))) for frame in batch.frames]
+    random = np.random.default_rng([seed, batch.number])
+    scenes = (clutter_scene(chain.screen.window, random) for _ in range(ceil(clutter)))
+    found = (
+        replace(chain, screen=chain.screen.through(scene.window))(scene.pyramid, np.inf) for scene in scenes
+    )
+    return trials, [score for constellations in found for score in constellations.scores[:1].tolist()]
+
+
+def _try_frame(frame: Frame, chain: Chain, pyramid: Pyramid) -> Trial:
+    found = chain(pyramid, np.inf, fewest=len(frame.shapes) + 3)
+    points, matches = found.points, np.full(len(found.points), -1)
+    distances = np.median(abs(points[:, None] - frame.shapes), axis=2) / abs(frame.poses)
+    # A constellation that lies on a wrong or partial label still belongs to it.
+    shifts = abs(points.mean(axis=1)[:, None] - frame.centres) / abs(found.poses[:, None])
+    distances = np.where(frame.usable, distances, shifts / 2)
+    for index, row in enumerate(distances):
+        if row.min(initial=np.inf) <= _ON_THE_OBJECT:
+            matches[index] = row.argmin()
+            distances[:, matches[index]] = np.inf
+    return Trial(frame, found, matches)

@@ -1,0 +1,139 @@
+"""The verifiers: the cascade's own features, on labelled objects against the search's mistakes."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from math import ceil
+
+import numpy as np
+
+from gabormark.method.auto.cascade import Look
+from gabormark.method.auto.detector import Chain
+from gabormark.method.auto.fit.augmentation import Views
+from gabormark.method.auto.fit.cascade import starting_shapes
+from gabormark.method.auto.fit.crops import read_crops
+from gabormark.method.auto.fit.logistic import Samples, fit_logistic
+from gabormark.method.auto.fit.scenes import Scene, SceneBatch
+from gabormark.method.gabor.view import View
+from gabormark.method.models.workspace import ReadGrey, Shelf, Workspace
+
+_SHARES = 0.35, 0.25, 0.2
+_WHOLE = 0.25, 0.5, 1.0  # wavelengths
+_NEGATIVES = 4000, 3000  # in each round
+_MOST_TRACED = 300  # in a scene
+_RIGHT = 0.2  # radii from the label, on average
+_WRONG = 0.3
+_PENALTY = 0.002
+
+
+@dataclass(frozen=True, eq=False)
+class _Shelved:
+    name: str
+    positive: bool
+    fold: int
+    doubtful: bool | np.ndarray
+
+    def read(self, shelf: Shelf, verifier: int) -> Samples:
+        return Samples.of(shelf.get(f"{self.name}/{verifier}"), self.positive, self.fold, self.doubtful)
+
+
+def fit_verifiers(
+    chains: Sequence[Chain],
+    views: Sequence[Views],
+    scenes: Sequence[SceneBatch],
+    seed: int,
+    workspace: Workspace,
+) -> list[Chain]:
+    """The chains of each fold and of all the data, with their verifiers."""
+    jobs = [(part, chains[part.fold]) for part in views]
+    shelved = list(workspace.map(_positives, jobs, seed, workspace.shelf, description="Verifying"))
+    for number, count in enumerate(_NEGATIVES):
+        searches = [(batch, chains[batch.fold]) for batch in scenes]
+        mining = number, count // len(scenes), seed, workspace.shelf, workspace.read_grey
+        shelved += workspace.map(_negatives, searches, *mining, description="Verifying")
+        chains = _with_verifiers(chains, shelved, workspace)
+    return list(chains)
+
+
+def _with_verifiers(chains: Sequence[Chain], shelved: list[_Shelved], workspace: Workspace) -> list[Chain]:
+    shares, arguments = _shares(chains[0]), (shelved, len(chains) - 1, workspace.shelf)
+    *early, (final, _) = workspace.map(_fit, range(len(shares) + 1), *arguments, description="Verifying")
+    fitted = []
+    for fold, chain in enumerate(chains):
+        stages = list(chain.stages)
+        for (index, share), (weights, threshold) in zip(shares.items(), early, strict=True):
+            stages[index] = replace(stages[index], verifier=weights[fold], threshold=threshold, share=share)
+        fitted.append(replace(chain, stages=tuple(stages), verifier=final[fold]))
+    return fitted
+
+
+def whole_look(finest: Look) -> Look:
+    return replace(finest, stencil=replace(finest.stencil, wavelengths=_WHOLE))
+
+
+def _shares(chain: Chain) -> dict[int, float]:
+    """The stages that prune, and the share of the screen's peaks that each passes on."""
+    return {1: _SHARES[0], len(chain.stages) // 2: _SHARES[1], len(chain.stages) - 2: _SHARES[2]}
+
+
+def _trace(chain: Chain, view: View, shapes: np.ndarray) -> tuple[list[np.ndarray], np.ndarray]:
+    """What each verifier would see as the shapes go through every stage, and where they end."""
+    seen = []
+    for index, stage in enumerate(chain.stages):
+        shapes, features = stage(view, shapes)
+        if index in _shares(chain):
+            seen.append(features)
+    return [*seen, chain.look(view, shapes)[0]], shapes
+
+
+def _positives(job: tuple[Views, Chain], seed: int, shelf: Shelf) -> _Shelved:
+    views, chain = job
+    starts = starting_shapes(views, chain.layout, np.random.default_rng([seed, views.batch]))
+    seen, shapes = _trace(chain, views.into(read_crops(shelf, views.batch)), starts)
+    errors = abs(shapes - views.truth).mean(axis=1)
+    right = errors <= max(_RIGHT, np.median(errors))
+    shelved = _Shelved(f"verifiers/objects/{views.batch}", True, views.fold, False)
+    for verifier, features in enumerate(seen):
+        shelf.put(f"{shelved.name}/{verifier}", features[right])
+    return shelved
+
+
+def _negatives(
+    job: tuple[SceneBatch, Chain], number: int, count: int, seed: int, shelf: Shelf, read_grey: ReadGrey
+) -> _Shelved:
+    batch, chain = job
+    random, each = np.random.default_rng([seed, number, batch.number]), ceil(count / batch.count)
+    looks = [*(chain.stages[index].look for index in _shares(chain)), chain.look]
+    found = [[np.empty((0, look.size), np.float32) for look in looks]]
+    doubtful: list[bool] = []
+    for scene in batch.scenes(chain.screen.window, read_grey, random):
+        if seen := _worst_mistakes(scene, chain, each):
+            found.append(seen)
+            doubtful += [scene.doubtful] * len(seen[0])
+    name = f"verifiers/mistakes/{number}-{batch.number}"
+    shelved = _Shelved(name, False, batch.fold, np.array(doubtful, bool))
+    for verifier, parts in enumerate(zip(*found, strict=True)):
+        shelf.put(f"{shelved.name}/{verifier}", np.concatenate(parts))
+    return shelved
+
+
+def _worst_mistakes(scene: Scene, chain: Chain, count: int) -> list[np.ndarray]:
+    """What each verifier sees of the screen's favourite mistakes or, once there are verifiers, of theirs."""
+    centres, poses, _ = chain.screen.through(scene.window)(scene.pyramid)
+    detailed = chain.stages[max(_shares(chain))].verifier
+    mistakes = np.flatnonzero(scene.mistakes(centres, poses, _WRONG))
+    mistakes = mistakes[: count + 4 if detailed is None else _MOST_TRACED]
+    if not len(mistakes):
+        return []
+    seen, shapes = _trace(chain, View(scene.pyramid), chain.layout.placed(centres[mistakes], poses[mistakes]))
+    wrong = np.flatnonzero(scene.mistakes(*chain.layout.fit(shapes), _WRONG))
+    if detailed is not None:
+        scores = seen[-2] @ detailed + seen[-1] @ chain.verifier
+        wrong = wrong[np.argsort(-scores[wrong], kind="stable")[:count]]
+    return [features[wrong] for features in seen]
+
+
+def _fit(verifier: int, shelved: list[_Shelved], folds: int, shelf: Shelf) -> tuple[np.ndarray, float]:
+    """Each fold's weights, and the score that nearly every object reaches."""
+    samples = Samples.joined([part.read(shelf, verifier) for part in shelved])
+    weights = fit_logistic(samples, folds, _PENALTY)
+    return weights, float(np.quantile(samples.held_out(weights)[samples.positive], 0.02))

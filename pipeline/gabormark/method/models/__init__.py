@@ -1,0 +1,1 @@
+"""What every model is and finds, and how it is measured and tuned."""

@@ -1,0 +1,1 @@
+"""The papers' model: each landmark by its appearance alone."""

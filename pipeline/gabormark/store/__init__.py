@@ -1,1 +1,0 @@
-"""What gabormark keeps: the catalog, model files, cubes and results."""
