@@ -7,7 +7,7 @@ import pytest
 import gabormark
 from gabormark.commands import tune as job
 from gabormark.errors import GabormarkError, UsageError
-from gabormark.method.models import tuning
+from gabormark.method import tuning
 from gabormark.method.models.model import Accuracy
 from gabormark.method.models.settings import Settings
 from gabormark.method.tuning import LADDERS, Trial, changes, climb, merit, value_of
