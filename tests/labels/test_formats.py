@@ -6,9 +6,9 @@ import pytest
 
 from gabormark.commands.train import train
 from gabormark.data import storage
-from gabormark.data.labels.draft import outline
+from gabormark.data.labels.annotations import polygon
 from gabormark.data.labels.formats import documents
-from gabormark.data.labels.read import read_labels, read_leniently
+from gabormark.data.labels.read import read_labels
 from gabormark.data.labels.records import CORNERS, LabelledImage, LabelSet
 from gabormark.errors import GabormarkError, UsageError
 from gabormark.sample import render_frame
@@ -80,7 +80,7 @@ def test_a_polygon_gives_the_same_corners_however_it_was_drawn(degrees):
     turned = np.array(QUAD) @ (1, 1j) * np.exp(1j * np.radians(degrees))
     quad = list(zip(turned.real, turned.imag, strict=True))
     for vertices in itertools.permutations(quad):
-        assert outline("plate", [*vertices, vertices[0]]).points == dict(zip(CORNERS, quad, strict=True))
+        assert polygon("plate", [*vertices, vertices[0]]).points == dict(zip(CORNERS, quad, strict=True))
 
 
 def studio_task(*results, **fields):
@@ -189,12 +189,12 @@ def test_an_image_whose_object_has_no_points_is_not_empty(tmp_path):
         {"keypoints": [1, 2, 2, 3, 4, 1]}, {"keypoints": [0] * 6, "bbox": [1, 1, 5, 5], "image_id": 2}
     )
     document["images"] += [{"id": 2, "file_name": "crowd.jpg"}, {"id": 3, "file_name": "empty.jpg"}]
-    reading = read_leniently(save(tmp_path / "a.json", document))
-    assert [(image.name, len(image.points)) for image in reading.labels.images] == [
+    labels = read_labels(save(tmp_path / "a.json", document))
+    assert [(image.name, len(image.points)) for image in labels.images] == [
         ("a.jpg", 1),
         ("empty.jpg", 0),
     ]
-    assert "crowd.jpg" in reading.notes[0]
+    assert "crowd.jpg" in labels.notes[0]
 
 
 def test_ungrouped_points_go_to_their_boxes_even_from_just_outside(tmp_path):

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from gabormark.data.labels.read import read_labels, read_leniently
+from gabormark.data.labels.read import read_labels
 from gabormark.data.labels.records import LabelledImage, LabelSet
 from gabormark.data.labels.write import labels_csv
 from gabormark.errors import GabormarkError
@@ -48,9 +48,9 @@ def read(tmp_path):
     (tmp_path / "shots").mkdir()
     (tmp_path / "shots/2.jpg").touch()
 
-    def read_text(content, reader=read_labels, **options):
+    def read_text(content, **options):
         (tmp_path / "labels.csv").write_bytes(content if isinstance(content, bytes) else content.encode())
-        return reader(tmp_path / "labels.csv", **options)
+        return read_labels(tmp_path / "labels.csv", **options)
 
     return read_text
 
@@ -119,7 +119,7 @@ def test_a_doubtful_file_is_refused_with_the_cause(content, message, read):
 
 
 def test_reading_leniently_collects_every_fault(read):
-    reading = read(HEADER + "a.jpg,eye,1,2\na.jpg,eye,1,2\na.jpg,eye,5,5\nb.jpg,eye,?,1\n", read_leniently)
+    reading = read(HEADER + "a.jpg,eye,1,2\na.jpg,eye,1,2\na.jpg,eye,5,5\nb.jpg,eye,?,1\n", strict=False)
     assert [line[:6] for line in (*reading.notes, *reading.faults)] == ["line 3", "line 4", "line 5"]
 
 

@@ -13,7 +13,7 @@ from gabormark.data import storage
 from gabormark.data.archive.stills import UnreadableSource, decode_still
 from gabormark.data.catalog.catalog import Location, open_labels
 from gabormark.data.labels.doubts import outside, shape_doubts
-from gabormark.data.labels.read import read_leniently
+from gabormark.data.labels.read import read_labels
 from gabormark.data.labels.records import LabelledImage, LabelSet
 from gabormark.engine.progress import show_progress
 from gabormark.errors import UsageError
@@ -90,8 +90,8 @@ def check_labels(
     if extension not in (".jpg", ".jpeg", ".png"):
         raise UsageError(f"--sheet takes a file whose name ends in .jpg or .png, not {sheet}.")
     entry = open_labels(labels, images=images, kind=kind)
-    reading = read_leniently(entry.path, images=entry.images, kind=entry.kind)
-    labelled, points = reading.labels, reading.labels.points
+    labelled = read_labels(entry.path, images=entry.images, kind=entry.kind, strict=False)
+    points = labelled.points
     if any(image.location == sheet for image in labelled.images):
         raise UsageError(f"--sheet {sheet} is one of the labelled images. Name another file.")
     files, unreadable = _read_images(labelled.images)
@@ -111,11 +111,11 @@ def check_labels(
         unit=(labelled.landmarks[first], labelled.landmarks[second]),
         sizes=poses.scale * shape_size(shape),
         angles=poses.rotation,
-        faults=(*reading.faults, *unreadable),
+        faults=(*labelled.faults, *unreadable),
         doubts=(
             *(f"{_object_name(*objects[at])}: {doubt}" for at, doubt in doubts),
             *_duplicates(labelled.images, files, shape_size(shape)),
-            *reading.notes,
+            *labelled.notes,
             *_two_hands(other),
             *_mostly_empty(labelled.images),
         ),

@@ -24,9 +24,7 @@ def read_yaml(location: str) -> Any:
         raise GabormarkError(f"{location} is past the limit of {MAX_BYTES // 10**6} MB for a YAML file.")
     if space := _NO_BREAK_SPACE.search(data):
         number = data.count(b"\n", 0, space.end()) + 1
-        raise GabormarkError(
-            f"{location}, line {number}: it has a no-break space. Type plain spaces instead."
-        )
+        raise GabormarkError(f"{location}, line {number}: it has a no-break space. Type a plain space.")
     try:
         return yaml.load(data, _Loader)
     except yaml.MarkedYAMLError as error:
@@ -51,8 +49,7 @@ class _Loader(yaml.SafeLoader):
 
     def __init__(self, stream: bytes) -> None:
         super().__init__(stream)
-        self._depth = 0
-        self._values = 0
+        self._depth = self._values = 0
         self._sizes: dict[int, int] = {}
 
     def compose_node(self, parent: Any, index: Any) -> Any:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import cv2
 import numpy as np
 
-from gabormark.data.labels.draft import outline
+from gabormark.data.labels.annotations import polygon
 from gabormark.data.labels.records import CORNERS
 from gabormark.method.shapes.alignment import flipped, misfits
 from gabormark.report.pictures import warp
@@ -65,7 +65,7 @@ def _as_rectangle(landmarks: tuple[str, ...], shape: np.ndarray) -> np.ndarray |
     if set(landmarks) == set(CORNERS):
         corners = dict(zip(landmarks, places, strict=True))
     else:
-        corners = outline("", places).points if len(places) == 4 else {}
+        corners = polygon("", places).points if len(places) == 4 else {}
         if not corners or _area(list(corners.values())) < _RECTANGULAR * np.ptp(shape, axis=0).prod():
             return None
     clockwise = np.array([corners[name] for name in CORNERS])

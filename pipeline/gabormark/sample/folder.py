@@ -1,15 +1,14 @@
 """The sample as files: an archive of frames, labels for training and testing, and a catalog."""
 
-from collections.abc import Iterator
 from datetime import datetime, timedelta
 from importlib.resources import files
-from os import PathLike, fspath
+from os import PathLike
 
 from gabormark.data import storage
 from gabormark.data.labels.records import CORNERS, LabelledImage, LabelSet
 from gabormark.data.labels.write import labels_csv
 from gabormark.errors import GabormarkError, UsageError
-from gabormark.sample.render import FRAME_SIZE, SMALLEST_FRAME, SampleFrame, render_frame
+from gabormark.sample.render import FRAME_SIZE, SMALLEST_FRAME, render_frame
 
 _CAMERAS = ("north", "south")
 _START, _SPAN = datetime(2026, 3, 2), timedelta(days=2)
@@ -31,15 +30,13 @@ def write_sample(
     """
     if size[0] < SMALLEST_FRAME[0] or size[1] < SMALLEST_FRAME[1]:
         raise UsageError("A plate needs a frame of at least {} × {} pixels.".format(*SMALLEST_FRAME))
-    folder = storage.absolute(fspath(directory))
+    folder = storage.absolute(directory)
     catalog = files(__package__).joinpath("catalog.yaml").read_bytes()
     _refuse_to_overwrite(folder, catalog)
     storage.write_bytes(storage.join(folder, _CATALOG), catalog)
     for stream, (name, count) in enumerate({"train": train, "test": test}.items(), 1):
-        images = tuple(_write_labelled(folder, name, count, size, (seed, stream)))
-        storage.write_bytes(storage.join(folder, f"{name}.csv"), labels_csv(LabelSet(CORNERS, images)))
-    for name, frame in _archive(frames, size, seed):
-        storage.write_bytes(storage.join(folder, "frames", name), frame.jpeg())
+        _write_labelled(folder, name, count, size, (seed, stream))
+    _write_archive(storage.join(folder, "frames"), frames, size, seed)
     return folder
 
 
@@ -53,20 +50,20 @@ def _refuse_to_overwrite(folder: str, catalog: bytes) -> None:
             raise GabormarkError(f"{folder} already holds {name}. Write the sample to a new folder.")
 
 
-def _write_labelled(
-    folder: str, name: str, count: int, size: tuple[int, int], seed: tuple[int, int]
-) -> Iterator[LabelledImage]:
+def _write_labelled(folder: str, name: str, count: int, size: tuple[int, int], seed: tuple[int, int]) -> None:
+    images = []
     for index in range(count):
         frame = render_frame((*seed, index), size, camera=index % len(_CAMERAS))
         image = f"{name}/{index + 1:04d}.jpg"
         storage.write_bytes(storage.join(folder, image), frame.jpeg())
-        yield LabelledImage(image, storage.join(folder, image), frame.points.round(2), image)
+        images.append(LabelledImage(image, storage.join(folder, image), frame.points.round(2), image))
+    storage.write_bytes(storage.join(folder, f"{name}.csv"), labels_csv(LabelSet(CORNERS, tuple(images))))
 
 
-def _archive(count: int, size: tuple[int, int], seed: int) -> Iterator[tuple[str, SampleFrame]]:
+def _write_archive(folder: str, count: int, size: tuple[int, int], seed: int) -> None:
     """Frames spread over two days (a second apart, if they do not fit), the cameras taking turns."""
     step = max(_SPAN / max(count, 1), timedelta(seconds=1))
     for index in range(count):
         time, camera = _START + index * step, index % len(_CAMERAS)
         frame = render_frame((seed, 0, index), size, camera=camera, night=not 5 <= time.hour < 22)
-        yield f"{_CAMERAS[camera]}/{time:%Y-%m-%d/%H%M%S}.jpg", frame
+        storage.write_bytes(f"{folder}/{_CAMERAS[camera]}/{time:%Y-%m-%d/%H%M%S}.jpg", frame.jpeg())

@@ -39,13 +39,13 @@ def render_frame(
     two need a frame about 640 wide.
     """
     random = np.random.default_rng(seed)
-    view = Camera(camera, *size)
-    canvas = Canvas(view, empty_road(view).copy())
+    pinhole = Camera(camera, *size)
+    canvas = Canvas(pinhole, empty_road(pinhole).copy())
     count = int(random.choice(3, p=(0.15, 0.65, 0.2))) if vehicles is None else vehicles
     traffic = _place_traffic(canvas, count, random)
     for vehicle in traffic:
         paint_vehicle(canvas, vehicle, random)
-    if random.random() < 0.25 if night is None else night:
+    if night or (night is None and random.random() < 0.25):
         pixels, noise = _by_night(canvas, traffic, random), 5.0
     else:
         pixels, noise = cv2.convertScaleAbs(canvas.pixels, alpha=random.uniform(0.8, 1.15)), 2.5
@@ -61,7 +61,7 @@ def _place_traffic(canvas: Canvas, count: int, random: np.random.Generator) -> l
         if len(traffic) == count:
             break
         x, y = size * random.uniform((0.1, 0.42), (0.9, 0.85))
-        plate = canvas.place_at(x, y, height=random.uniform(0.45, 0.78))
+        plate = canvas.unproject(x, y, height=random.uniform(0.45, 0.78))
         if size[0] >= 640:
             plate[0] = random.choice(LANES) + random.uniform(-0.45, 0.45)
         vehicle = Vehicle.with_plate_at(plate, random)
@@ -74,11 +74,9 @@ def _place_traffic(canvas: Canvas, count: int, random: np.random.Generator) -> l
 
 def _in_the_way(canvas: Canvas, one: Vehicle, other: Vehicle) -> bool:
     near, far = sorted((one, other), key=lambda vehicle: vehicle.position[1])
-    outline = cv2.convexHull(canvas.project(near.bounds).astype(np.float32))
-    hides = any(
-        cv2.pointPolygonTest(outline, tuple(corner), False) >= 0 for corner in canvas.project(far.plate)
-    )
-    return hides or abs(one.position[0] - other.position[0]) < 2.2
+    hull, plate = cv2.convexHull(canvas.project(near.bounds).astype(np.float32)), canvas.project(far.plate)
+    occludes = any(cv2.pointPolygonTest(hull, tuple(corner), False) >= 0 for corner in plate)
+    return occludes or abs(one.position[0] - other.position[0]) < 2.2
 
 
 def _by_night(canvas: Canvas, traffic: list[Vehicle], random: np.random.Generator) -> np.ndarray:

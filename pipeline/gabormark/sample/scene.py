@@ -52,10 +52,11 @@ class Canvas:
         self._axes, self._position = camera.axes, camera.position
 
     def project(self, points: np.ndarray | list) -> np.ndarray:
+        """From (n, 3) world points to (n, 2) pixels."""
         seen = (np.asarray(points) - self._position) @ self._axes.T
         return self.camera.centre + self.camera.focal_length * seen[:, :2] / seen[:, 2:]
 
-    def place_at(self, x: float, y: float, height: float) -> np.ndarray:
+    def unproject(self, x: float, y: float, height: float) -> np.ndarray:
         """The point at this height above the road that pixel x, y sees."""
         ray = np.append((np.array([x, y]) - self.camera.centre) / self.camera.focal_length, 1) @ self._axes
         return self._position + ray * (height - self._position[2]) / ray[2]
@@ -77,18 +78,19 @@ class Canvas:
         warp = cv2.getPerspectiveTransform(edges.astype(np.float32), (target - low).astype(np.float32))
         window = (high - low).tolist()
         painted = cv2.warpPerspective(texture, warp, window, borderMode=cv2.BORDER_REPLICATE)
-        cover = cv2.warpPerspective(np.ones(texture.shape[:2], np.float32), warp, window)[..., None]
+        alpha = cv2.warpPerspective(np.ones(texture.shape[:2], np.float32), warp, window)[..., None]
         region = self.pixels[low[1] : high[1], low[0] : high[0]]
-        region[:] = np.round(region * (1 - cover) + painted * cover)
+        region[:] = np.round(region * (1 - alpha) + painted * alpha)
 
 
-def upright(x: float, y: float, z: float, width: float, height: float) -> np.ndarray:
+def rear_face(x: float, y: float, z: float, width: float, height: float) -> np.ndarray:
     """A rectangle that faces down the road, by its centre: corners clockwise from the top left."""
     corners = np.array([[-1, 0, 1], [1, 0, 1], [1, 0, -1], [-1, 0, -1]])
     return np.array([x, y, z]) + corners * np.array([width, 0, height]) / 2
 
 
 def flat(left: float, right: float, near: float, far: float, z: float = 0.0) -> np.ndarray:
+    """A level rectangle: (4, 3) corners, clockwise from the far left."""
     return np.array([[left, far, z], [right, far, z], [right, near, z], [left, near, z]])
 
 
@@ -98,8 +100,8 @@ def lettering(text: str, size: tuple[int, int], paper: Colour, ink: Colour) -> n
     cv2.putText(strokes, text, (8, 58), cv2.FONT_HERSHEY_DUPLEX, 1.6, 255, 3, cv2.LINE_AA)
     x, y, width, height = cv2.boundingRect(strokes)
     strokes = np.pad(strokes[y : y + height, x : x + width], height // 4)
-    cover = cv2.resize(strokes, size, interpolation=cv2.INTER_AREA)[..., None] / np.float32(255)
-    return (np.array(paper, np.float32) * (1 - cover) + np.array(ink, np.float32) * cover).astype(np.uint8)
+    alpha = cv2.resize(strokes, size, interpolation=cv2.INTER_AREA)[..., None] / np.float32(255)
+    return (np.array(paper, np.float32) * (1 - alpha) + np.array(ink, np.float32) * alpha).astype(np.uint8)
 
 
 @lru_cache(maxsize=4)
@@ -144,13 +146,13 @@ def _paint_roadside(canvas: Canvas, random: np.random.Generator) -> None:
         for side in (-1, 1):
             bush = np.array([side * random.uniform(5.6, 6.4), y, 0.45])
             for x, depth, z in bush + random.normal(0, 0.27, (14, 3)):
-                tuft = upright(x, depth, z, 0.35, 0.3) + random.normal(0, 0.07, (4, 3))
+                tuft = rear_face(x, depth, z, 0.35, 0.3) + random.normal(0, 0.07, (4, 3))
                 canvas.fill(tuft, np.array([44, 92, 58]) * random.uniform(0.6, 1.5))
     for y in np.arange(40, 8, -3.0):
         for x in (-_KERB - 0.4, _KERB + 0.4):
-            canvas.fill(upright(x, y, 0.4, 0.1, 0.8), (52, 50, 50))
-            canvas.fill(upright(x, y, 0.66, 0.1, 0.09), (225, 225, 225))
+            canvas.fill(rear_face(x, y, 0.4, 0.1, 0.8), (52, 50, 50))
+            canvas.fill(rear_face(x, y, 0.66, 0.1, 0.09), (225, 225, 225))
     signs = ((4.3, 19.5, "EXIT 12", (130, 70, 20)), (-4.2, 17.0, "ZONE 30", (40, 40, 170)))
     for x, y, text, colour in signs:
-        canvas.fill(upright(x, y, 0.6, 0.06, 1.2), (128, 128, 126))
-        canvas.paste(lettering(text, (220, 90), colour, (235, 235, 235)), upright(x, y, 1.3, 1.0, 0.42))
+        canvas.fill(rear_face(x, y, 0.6, 0.06, 1.2), (128, 128, 126))
+        canvas.paste(lettering(text, (220, 90), colour, (235, 235, 235)), rear_face(x, y, 1.3, 1.0, 0.42))

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from gabormark.sample.scene import Canvas, flat, lettering, upright
+from gabormark.sample.scene import Canvas, flat, lettering, rear_face
 
 _PLATE_SIZE = (0.56, 0.15)
 _PAINTS = (
@@ -70,7 +70,7 @@ class Vehicle:
 
     def panel(self, x: float, z: float, width: float, height: float) -> np.ndarray:
         """A rectangle on the vehicle's back."""
-        return self.to_world(upright(x, 0, z, width, height))
+        return self.to_world(rear_face(x, 0, z, width, height))
 
 
 def paint_vehicle(canvas: Canvas, vehicle: Vehicle, random: np.random.Generator) -> None:
@@ -79,7 +79,7 @@ def paint_vehicle(canvas: Canvas, vehicle: Vehicle, random: np.random.Generator)
     for x in (-half + 0.12, half - 0.12):
         for y in (3.2, 0.7):
             canvas.fill(vehicle.to_world(_wheel(x, y)), _TYRE)
-        canvas.fill(vehicle.to_world(upright(x, 0.5, 0.2, 0.24, 0.4)), _TYRE)
+        canvas.fill(vehicle.to_world(rear_face(x, 0.5, 0.2, 0.24, 0.4)), _TYRE)
     _paint_body(canvas, vehicle)
     _paint_back(canvas, vehicle, random)
     canvas.paste(_plate_picture(vehicle.registration, random), vehicle.plate)
@@ -113,9 +113,8 @@ def _paint_back(canvas: Canvas, vehicle: Vehicle, random: np.random.Generator) -
     canvas.paste(_shaded(bumper, 1.0, 0.55), vehicle.panel(0, 0.41, width + 0.04, 0.24))
     canvas.fill(vehicle.panel(0, 0.535, width, 0.012), paint * 0.35)
     if random.random() < 0.5:
-        canvas.fill(
-            vehicle.panel(0, vehicle.plate_height, *random.uniform((0.62, 0.18), (0.85, 0.24))), paint * 0.6
-        )
+        recess = random.uniform((0.62, 0.18), (0.85, 0.24))
+        canvas.fill(vehicle.panel(0, vehicle.plate_height, *recess), paint * 0.6)
     for lamp in vehicle.lamps:
         canvas.paste(_shaded(np.array(_LAMP), 1.2, 0.7), lamp)
     canvas.fill(vehicle.panel(0, waist - 0.07, 0.09, 0.05), (205, 205, 200))

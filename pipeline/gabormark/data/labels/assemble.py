@@ -1,70 +1,66 @@
 """From a draft to a `LabelSet`: one kind of object, with everything in a fixed order."""
 
 import re
-from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
+from collections import Counter
+from collections.abc import Iterator
 from dataclasses import replace
-from itertools import chain
 from statistics import mode
 
 import numpy as np
 
-from gabormark.data.labels.draft import PLAIN_KIND, Draft, Shape
-from gabormark.data.labels.images import find_images, inside, tidy
+from gabormark.data.labels.annotations import PLAIN_KIND, Annotation
+from gabormark.data.labels.draft import Draft
+from gabormark.data.labels.images import find_images, inside
 from gabormark.data.labels.records import CORNERS, LabelledImage, LabelSet, folded
 from gabormark.errors import GabormarkError, UsageError
 
 MAX_LANDMARKS = 1000
-_DECIMALS = 3  # finer than any label, and coarse enough to undo a trip through percentages
+_DECIMALS = 3  # This is finer than any label, and coarse enough to undo a trip through percentages.
+
+_Drawn = list[tuple[str, Annotation]]  # Each annotation, with its image.
 
 
-def assemble(draft: Draft, location: str, *, images: str | None, kind: str | None) -> LabelSet:
-    """What is wrong with single objects is added to the draft's faults and notes."""
-    _adopt_loose_points(draft)
-    objects = _one_spelling(_objects_by_image(draft, _choose_kind(draft, location, kind)))
-    draft.faults.extend(_miscounted(objects))
-    landmarks = _in_order({name for shapes in objects.values() for shape in shapes for name in shape.points})
-    draft.faults.extend(_misdrawn(draft, landmarks))
+def assemble(draft: Draft, location: str, kind: str | None) -> LabelSet:
+    """The objects of one kind. What is wrong with single ones joins the draft's faults and notes."""
+    drawn = _adopt_plain_points([(image, one) for image, each in draft.annotations.items() for one in each])
+    kind = _choose_kind(drawn, draft, location, kind)
+    objects = _objects_by_image([(image, one) for image, one in drawn if one.kind == kind], draft)
+    spelling = _usual_spelling([one for each in objects.values() for one in each])
+    landmarks = tuple(sorted(set(spelling.values()), key=_natural))
+    landmarks = CORNERS if set(landmarks) == set(CORNERS) else landmarks
     if len(landmarks) > MAX_LANDMARKS:
         raise GabormarkError(f"{location} names {len(landmarks)} landmarks; the limit is {MAX_LANDMARKS}.")
-    folders = [images] if images else [inside(draft.folder, folder) for folder in draft.folders]
-    groups = {tidy(image): group for image, group in draft.groups.items()}
-    labelled: dict[str, LabelledImage] = {}
-    for spelt, (name, place) in find_images(objects, folders, given=bool(images)).items():
-        if place in labelled:
-            draft.faults.append(f"{spelt} and another image both come to {place}. Check --images")
-        points = _points(objects[spelt], landmarks)
-        if len(points) < len(objects[spelt]):
+    draft.faults += [*_miscounted(objects), *_misdrawn(drawn, landmarks)]
+    columns = {name: landmarks.index(usual) for name, usual in spelling.items()}
+    folders = [draft.images] if draft.images else [inside(draft.folder, name) for name in draft.usual_folders]
+    images: dict[str, LabelledImage] = {}
+    for image, (name, found) in find_images(objects, folders, given=bool(draft.images)).items():
+        if found in images:
+            draft.faults.append(f"{image} and another image both come to {found}. Check --images")
+        points = _distinct_points(objects[image], columns, len(landmarks))
+        if len(points) < len(objects[image]):
             draft.notes.append(f"{name} has the same object twice; it counts once")
-        labelled[place] = LabelledImage(name, place, points, groups.get(spelt, name))
-    return LabelSet(landmarks, tuple(sorted(labelled.values(), key=lambda image: _natural(image.name))))
+        images[found] = LabelledImage(name, found, points, draft.groups.get(image, name))
+    in_order = tuple(sorted(images.values(), key=lambda image: _natural(image.name)))
+    return LabelSet(landmarks, in_order, tuple(draft.faults), tuple(draft.notes))
 
 
-def _adopt_loose_points(draft: Draft) -> None:
+def _adopt_plain_points(drawn: _Drawn) -> _Drawn:
     """Points whose box was forgotten are of the kind that has the same landmarks, if just one has."""
-    landmarks: dict[str, set[str]] = defaultdict(set)
-    for shape in chain.from_iterable(draft.shapes.values()):
-        if not shape.is_outline:
-            landmarks[shape.kind].update(shape.points)
-    loose = landmarks.pop(PLAIN_KIND, set())
-    kinds = [kind for kind, names in landmarks.items() if names & loose]
-    if len(kinds) == 1:
-        for shapes in draft.shapes.values():
-            shapes[:] = [
-                replace(shape, kind=kinds[0]) if shape.kind == PLAIN_KIND else shape for shape in shapes
-            ]
+    objects = [one for _, one in drawn if not one.is_outline]
+    plain = {name for one in objects if one.kind == PLAIN_KIND for name in one.points}
+    kinds = {one.kind for one in objects if plain & one.points.keys()} - {PLAIN_KIND}
+    kind = kinds.pop() if len(kinds) == 1 else PLAIN_KIND
+    return [(image, replace(one, kind=kind) if one.kind == PLAIN_KIND else one) for image, one in drawn]
 
 
-def _choose_kind(draft: Draft, location: str, kind: str | None) -> str:
-    shapes = [(image, shape) for image, shapes in draft.shapes.items() for shape in shapes]
-    kinds = Counter(shape.kind for _, shape in shapes if shape.points)
+def _choose_kind(drawn: _Drawn, draft: Draft, location: str, kind: str | None) -> str:
+    kinds = Counter(one.kind for _, one in drawn if one.points)
     listed = ", ".join(f"'{name}' ({count})" for name, count in kinds.most_common())
     if not kinds:
-        faults = [*draft.faults, *(f"{image}: {shape.fault}" for image, shape in shapes if shape.fault)]
-        raise GabormarkError(
-            f"{location} holds no labelled points. {faults[0] + '.' if faults else ''}".strip()
-        )
-    unusable = {shape.kind: shape.fault for _, shape in shapes if shape.fault and shape.kind not in kinds}
+        causes = [*draft.faults, *(f"{image}: {one.fault}" for image, one in drawn if one.fault)]
+        raise GabormarkError(". ".join([f"{location} holds no labelled points", *causes[:1]]) + ".")
+    unusable = {one.kind: one.fault for _, one in drawn if one.fault and one.kind not in kinds}
     draft.notes.extend(f"'{name}' is ignored: {fault}" for name, fault in unusable.items())
     if kind is None and len(kinds) > 1:
         raise UsageError(f"{location} has several kinds of object: {listed}. Pick one with --kind.")
@@ -73,63 +69,46 @@ def _choose_kind(draft: Draft, location: str, kind: str | None) -> str:
     return next(iter(kinds)) if kind is None else kind
 
 
-def _objects_by_image(draft: Draft, kind: str) -> dict[str, list[Shape]]:
+def _objects_by_image(chosen: _Drawn, draft: Draft) -> dict[str, list[Annotation]]:
     """An image whose objects all lack points is not empty and teaches nothing, so it is left out."""
-    drawn: dict[str, list[Shape]] = defaultdict(list)
-    for image, shapes in draft.shapes.items():
-        drawn[tidy(image)].extend(shape for shape in shapes if shape.kind == kind)
     # Where objects have points of their own, an outline is only the box around one.
-    outlines = not any(shape.points and not shape.is_outline for shapes in drawn.values() for shape in shapes)
-    objects = {}
-    for image, shapes in drawn.items():
-        wanted = [shape for shape in shapes if shape.is_outline == outlines]
-        draft.faults.extend(f"{image}: {shape.fault}" for shape in wanted if shape.fault)
-        usable = [shape for shape in wanted if shape.points]
-        if usable or not shapes:
-            objects[image] = usable
-        else:
-            draft.notes.append(f"{image} has an object but no points; the image is left out")
+    use_outlines = all(one.is_outline for _, one in chosen if one.points)
+    objects: dict[str, list[Annotation]] = {image: [] for image in draft.annotations}
+    for image, one in chosen:
+        if one.is_outline == use_outlines and one.fault:
+            draft.faults.append(f"{image}: {one.fault}")
+        if one.is_outline == use_outlines and one.points:
+            objects[image].append(one)
+    for image in dict.fromkeys(image for image, _ in chosen if not objects[image]):
+        draft.notes.append(f"{image} has an object but no points; the image is left out")
+        del objects[image]
     return objects
 
 
-def _miscounted(objects: dict[str, list[Shape]]) -> Iterator[str]:
+def _miscounted(objects: dict[str, list[Annotation]]) -> Iterator[str]:
     """With a point missing from an ordered list, nobody can tell which the others are."""
-    counted = [(image, shape.count) for image, shapes in objects.items() for shape in shapes if shape.count]
-    usual = mode(count for _, count in counted) if counted else 0
-    for image, count in counted:
+    counts = [(image, one.count) for image, each in objects.items() for one in each if one.count]
+    usual = mode(count for _, count in counts) if counts else 0
+    for image, count in counts:
         if count != usual:
             yield f"{image}: an object has {count} points in order, where most have {usual}. Give all of them"
 
 
-def _misdrawn(draft: Draft, landmarks: tuple[str, ...]) -> Iterator[str]:
+def _misdrawn(drawn: _Drawn, landmarks: tuple[str, ...]) -> Iterator[str]:
     """A landmark that was drawn as a circle, say, must not pass for a hidden one."""
-    with_points = {shape.kind for shapes in draft.shapes.values() for shape in shapes if shape.points}
-    for image, shapes in draft.shapes.items():
-        for shape in shapes:
-            if shape.is_outline and shape.kind in landmarks and shape.kind not in with_points:
-                yield f"{image}: '{shape.kind}' is a landmark, but is not drawn as a point. Draw it again"
+    not_kinds = set(landmarks) - {one.kind for _, one in drawn if one.points}
+    for image, one in drawn:
+        if one.is_outline and one.kind in not_kinds:
+            yield f"{image}: '{one.kind}' is a landmark, but is not drawn as a point. Draw it again"
 
 
-def _one_spelling(objects: dict[str, list[Shape]]) -> dict[str, list[Shape]]:
+def _usual_spelling(objects: list[Annotation]) -> dict[str, str]:
     """`Nose` is a slip for `nose`, unless some object has both. The four corners get our own spelling."""
-    shapes = [shape for shapes in objects.values() for shape in shapes]
-    counts = Counter(name for shape in shapes for name in shape.points)
+    counts = Counter(name for one in objects for name in one.points)
     usual = {folded(name): name for name in sorted(counts, key=lambda name: (counts[name], name))}
-    if usual.keys() == set(CORNERS):
-        usual = dict(zip(CORNERS, CORNERS, strict=True))
-    if set(usual.values()) == counts.keys() or any(
-        len(set(map(folded, s.points))) < len(s.points) for s in shapes
-    ):
-        return objects
-
-    def respelt(shape: Shape) -> Shape:
-        return replace(shape, points={usual[folded(name)]: place for name, place in shape.points.items()})
-
-    return {image: list(map(respelt, shapes)) for image, shapes in objects.items()}
-
-
-def _in_order(landmarks: set[str]) -> tuple[str, ...]:
-    return CORNERS if landmarks == set(CORNERS) else tuple(sorted(landmarks, key=_natural))
+    if len(usual) < len(counts) and any(len({*map(folded, one.points)}) < len(one.points) for one in objects):
+        return {name: name for name in counts}
+    return {name: folded(name) if usual.keys() == set(CORNERS) else usual[folded(name)] for name in counts}
 
 
 def _natural(name: str) -> tuple[list[str | int], str]:
@@ -138,11 +117,10 @@ def _natural(name: str) -> tuple[list[str | int], str]:
     return [int(piece) if index % 2 else piece for index, piece in enumerate(pieces)], name
 
 
-def _points(shapes: Iterable[Shape], landmarks: tuple[str, ...]) -> np.ndarray:
-    """The distinct objects, from left to right."""
-    distinct = {tuple(sorted(shape.points.items())): shape.points for shape in shapes}
-    rows = [
-        [points.get(name, (np.nan, np.nan)) for name in landmarks] for _, points in sorted(distinct.items())
-    ]
-    points = np.array(rows, float).reshape(len(rows), len(landmarks), 2).round(_DECIMALS)
-    return points[np.argsort(np.nanmean(points[..., 0], axis=1), kind="stable")] if len(rows) > 1 else points
+def _distinct_points(objects: list[Annotation], columns: dict[str, int], landmarks: int) -> np.ndarray:
+    """(objects, landmarks, 2), from left to right. `columns` gives each name's index among the landmarks."""
+    distinct = {tuple(sorted((columns[name], at) for name, at in one.points.items())) for one in objects}
+    points = np.full((len(distinct), landmarks, 2), np.nan)
+    for row, positions in zip(points, sorted(distinct), strict=True):
+        row[[column for column, _ in positions]] = np.round([at for _, at in positions], _DECIMALS)
+    return points[np.argsort(np.nanmean(points[..., 0], axis=1), kind="stable")] if len(points) else points

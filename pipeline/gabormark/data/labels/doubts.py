@@ -10,7 +10,9 @@ from gabormark.method.shapes.alignment import fit_poses, flipped, misfits, resid
 _FEWEST_OBJECTS = 3
 _SWAP_CANDIDATES = 6
 _SWAP_MISFIT, _ODD_MISFIT = 0.05, 0.15
+_SWAP_GAIN = 0.6  # A swap is likely if undoing it leaves less than this share of the misfit.
 _UPRIGHT, _UPSIDE_DOWN = 45, 135
+_MOST = 0.6
 
 
 def shape_doubts(
@@ -19,9 +21,9 @@ def shape_doubts(
     """The index of each doubtful object in `points`, and the doubt. `shape` is their mean shape."""
     if len(points) < _FEWEST_OBJECTS:
         return
-    own, angles = misfits(points, shape), abs(fit_poses(points, shape).rotation)
-    usual, mostly_upright = np.median(own), np.mean(angles < _UPRIGHT) > 0.6
-    for index, misfit in enumerate(own):
+    each_misfit, angles = misfits(points, shape), abs(fit_poses(points, shape).rotation)
+    usual, mostly_upright = np.median(each_misfit), np.mean(angles < _UPRIGHT) > _MOST
+    for index, misfit in enumerate(each_misfit):
         if misfit > 2 * usual + _SWAP_MISFIT and (swap := _likely_swap(points[index], shape, landmarks)):
             yield index, swap
         elif misfit > 2 * usual + _ODD_MISFIT:
@@ -43,7 +45,7 @@ def _likely_swap(points: np.ndarray, shape: np.ndarray, landmarks: Sequence[str]
         exchanged[list(pair)] = points[list(pair[::-1])]
         mended[f"{landmarks[pair[0]]} and {landmarks[pair[1]]} are likely swapped"] = exchanged
     as_drawn, *others = misfits(np.array([points, *mended.values()]), shape)
-    return list(mended)[np.argmin(others)] if min(others) < 0.6 * as_drawn else None
+    return list(mended)[np.argmin(others)] if min(others) < _SWAP_GAIN * as_drawn else None
 
 
 def _worst_first(points: np.ndarray, shape: np.ndarray) -> list[int]:

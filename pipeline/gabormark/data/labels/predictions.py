@@ -12,7 +12,7 @@ from gabormark.data import storage
 
 _DECIMALS = 3
 _SIGNATURE = "predicted by gabormark"
-_COVERED, _VISIBLE = 1, 2
+_OCCLUDED, _VISIBLE = 1, 2
 
 
 @dataclass(frozen=True)
@@ -65,7 +65,7 @@ def as_coco(predictions: Predictions) -> dict[str, Any]:
 def _coco_object(points: np.ndarray, visible: np.ndarray, score: float) -> dict[str, Any]:
     low, extent = _box(points)
     triples = [
-        (0, 0, 0) if np.isnan(x) else (x, y, _VISIBLE if is_visible else _COVERED)
+        (0, 0, 0) if np.isnan(x) else (x, y, _VISIBLE if is_visible else _OCCLUDED)
         for (x, y), is_visible in zip(points.tolist(), visible, strict=True)
     ]
     return {
@@ -81,20 +81,16 @@ def _coco_object(points: np.ndarray, visible: np.ndarray, score: float) -> dict[
 
 
 def as_label_studio(predictions: Predictions, model: str) -> list[dict[str, Any]]:
-    return [
-        {
-            "meta": {"origin": _SIGNATURE},
-            "data": {"image": _address(storage.join(predictions.folder, image.name))},
-            "predictions": [
-                {
-                    "model_version": model,
-                    "score": image.certainty,
-                    "result": list(_regions(image, predictions)),
-                }
-            ],
+    tasks = []
+    for image in predictions.images:
+        data = {"image": _address(storage.join(predictions.folder, image.name))}
+        version = {
+            "model_version": model,
+            "score": image.certainty,
+            "result": [*_regions(image, predictions)],
         }
-        for image in predictions.images
-    ]
+        tasks.append({"meta": {"origin": _SIGNATURE}, "data": data, "predictions": [version]})
+    return tasks
 
 
 def label_studio_config(predictions: Predictions) -> bytes:
@@ -124,14 +120,8 @@ def _regions(image: PredictedImage, predictions: Predictions) -> Iterator[dict[s
         (x, y), (width, height) = ((low + 0.5) * percent).tolist(), (extent * percent).tolist()
         box = {"x": x, "y": y, "width": width, "height": height, "rectanglelabels": [predictions.kind]}
         parent = f"object{number}"
-        yield {
-            "id": parent,
-            "type": "rectanglelabels",
-            "from_name": "object",
-            "value": box,
-            "score": score,
-            **common,
-        }
+        region = {"id": parent, "type": "rectanglelabels", "score": score}
+        yield {**region, "from_name": "object", "value": box, **common}
         for index in np.flatnonzero(~np.isnan(points[:, 0])):
             x, y = ((points[index] + 0.5) * percent).tolist()
             point = {"x": x, "y": y, "width": 0.3, "keypointlabels": [predictions.landmarks[index]]}

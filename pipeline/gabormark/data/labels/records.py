@@ -26,10 +26,15 @@ class LabelledImage:
 
 @dataclass(frozen=True)
 class LabelSet:
-    """Landmarks and images in name order, and objects from left to right, however a file lists them."""
+    """Landmarks and images in name order, and objects from left to right, however a file lists them.
+
+    A fault stops training, and a note does not. `labels check` shows both.
+    """
 
     landmarks: tuple[str, ...]
     images: tuple[LabelledImage, ...]
+    faults: tuple[str, ...] = ()
+    notes: tuple[str, ...] = ()
 
     @property
     def points(self) -> np.ndarray:

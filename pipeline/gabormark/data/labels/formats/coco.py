@@ -4,10 +4,10 @@ import posixpath
 from collections import Counter
 from typing import Any
 
-from gabormark.data import storage
-from gabormark.data.labels.draft import Draft, Point, Shape, box, numbered, outline, point
-from gabormark.data.labels.formats.documents import Record, reading, validated
-from gabormark.data.labels.formats.loose import Sketch
+from gabormark.data.labels.annotations import Annotation, Drawing, Keypoint, box, numbered, point, polygon
+from gabormark.data.labels.draft import Draft
+from gabormark.data.labels.formats.documents import Record, at_place, validated
+from gabormark.data.labels.grouping import grouped
 from gabormark.errors import GabormarkError
 
 
@@ -39,59 +39,51 @@ class _Dataset(Record):
     categories: list[_Category]
 
 
-def read_coco(document: Any, location: str) -> Draft:
+def read_coco(draft: Draft, document: Any, location: str) -> None:
     dataset = validated(_Dataset, document, location)
     categories = {category.id: category for category in dataset.categories}
     names = {image.id: image.file_name for image in dataset.images}
     if any(names[image.id] != image.file_name for image in dataset.images):
-        raise GabormarkError(
-            f"{location} gives two images the same id, so their labels cannot be told apart."
-        )
-    sketches = {name: Sketch() for name in names.values()}
-    outlined = _drawn_as_polygons(dataset.annotations)
-    for index, annotation in enumerate(dataset.annotations):
+        raise GabormarkError(f"{location} gives two images one id, so their labels cannot be told apart.")
+    drawings: dict[str, list[Drawing]] = {name: [] for name in names.values()}
+    as_polygons = _drawn_as_polygons(dataset.annotations)
+    for index, entry in enumerate(dataset.annotations):
         place = f"{location}, at annotations/{index}"
-        if annotation.image_id not in names or annotation.category_id not in categories:
+        if entry.image_id not in names or entry.category_id not in categories:
             raise GabormarkError(f"{place}: its image_id or category_id is not one that the file lists.")
-        category = categories[annotation.category_id]
-        with reading(place):
-            sketch = sketches[names[annotation.image_id]]
-            _draw(sketch, annotation, category, category.id in outlined, len(categories) == 1)
-    shapes = {name: sketch.shapes() for name, sketch in sketches.items()}
-    return Draft(storage.parent(location), _image_folders(dataset, location), shapes)
+        category = categories[entry.category_id]
+        with at_place(place):
+            drawing = _drawing(entry, category, category.id in as_polygons, len(categories) == 1)
+        drawings[names[entry.image_id]].append(drawing)
+    for name, drawn in drawings.items():
+        draft.add(name, grouped((drawing, None) for drawing in drawn))
+    draft.usual_folders = _usual_folders(dataset, location)
 
 
-def _draw(
-    sketch: Sketch, annotation: _Annotation, category: _Category, as_polygon: bool, is_only: bool
-) -> None:
-    points = _keypoints(annotation.keypoints or [])
-    if annotation.iscrowd:
-        sketch.add_shape(Shape(category.name, {}))
-    elif len(points) == 1 and is_only:
-        sketch.add_shape(numbered(category.name, points, category.keypoints or [category.name]))
-    elif len(points) == 1:  # some tools make each point an annotation, and each landmark a category
-        sketch.add_point(category.name, points[0])
-    elif any(points):
-        sketch.add_shape(numbered(category.name, points, category.keypoints or ()))
-    elif as_polygon:
-        sketch.add_shape(outline(category.name, _polygon(annotation)))
-    elif annotation.bbox:
-        x, y, width, height = annotation.bbox
-        turn = annotation.attributes.get("rotation", 0) if isinstance(annotation.attributes, dict) else 0
-        sketch.add_shape(box(category.name, point(x, y), point(x + width, y + height), float(turn)))
-    else:
-        sketch.add_shape(Shape(category.name, {}))
-
-
-def _keypoints(values: list[float | None]) -> list[Point | None]:
-    """A visibility of 0 gives no position. 1 is covered, but has one."""
+def _drawing(entry: _Annotation, category: _Category, as_polygon: bool, is_only_category: bool) -> Drawing:
+    kind, values = category.name, entry.keypoints or []
     if len(values) % 3:
         raise ValueError(f"{len(values)} values do not make x, y, visibility triples")
-    triples = zip(values[::3], values[1::3], values[2::3], strict=True)
-    return [point(x, y) if visibility else None for x, y, visibility in triples]
+    # A visibility of 0 gives no position. 1 is occluded, but has one.
+    points = [point(*values[at : at + 2]) if values[at + 2] else None for at in range(0, len(values), 3)]
+    if entry.iscrowd:
+        return Annotation(kind)
+    if len(points) == 1 and is_only_category:
+        return numbered(kind, points, category.keypoints or [kind])
+    if len(points) == 1:  # Some tools make each point an annotation, and each landmark a category.
+        return Keypoint(kind, points[0])
+    if any(points):
+        return numbered(kind, points, category.keypoints or ())
+    if as_polygon:
+        return polygon(kind, _vertices(entry))
+    if not entry.bbox:
+        return Annotation(kind)
+    x, y, width, height = entry.bbox
+    turn = entry.attributes.get("rotation", 0) if isinstance(entry.attributes, dict) else 0
+    return box(kind, point(x, y), point(x + width, y + height), float(turn))
 
 
-def _polygon(annotation: _Annotation) -> list[tuple[Any, Any]]:
+def _vertices(annotation: _Annotation) -> list[tuple[Any, Any]]:
     match annotation.segmentation:
         case [[*values]]:
             return list(zip(values[::2], values[1::2], strict=False))
@@ -102,23 +94,15 @@ def _drawn_as_polygons(annotations: list[_Annotation]) -> set[str]:
     """Decided for a whole category, so that a box's corners never pass for a polygon's."""
     votes: Counter[str] = Counter()
     for annotation in annotations:
-        votes[annotation.category_id] += 1 if len(set(map(str, _polygon(annotation)))) == 4 else -1
+        votes[annotation.category_id] += 1 if len(set(map(str, _vertices(annotation)))) == 4 else -1
     return {category for category, vote in votes.items() if vote >= 0}
 
 
-def _image_folders(dataset: _Dataset, location: str) -> list[str]:
+def _usual_folders(dataset: _Dataset, location: str) -> list[str]:
     """`person_keypoints_train.json` has its images in a folder such as ../images/train."""
     subset = posixpath.splitext(posixpath.basename(location))[0].rpartition("_")[2]
-    usual = [
-        ".",
-        subset,
-        f"images/{subset}",
-        f"../images/{subset}",
-        f"../{subset}",
-        "images",
-        "../images",
-        "..",
-    ]
+    of_subset = [f"{folder}/{subset}" for folder in (".", "images", "../images", "..")]
+    usual = [".", *of_subset, "images", "../images", ".."]
     match dataset.info:
         case {"image_folder": str(exported_from)}:
             return [exported_from, *usual]

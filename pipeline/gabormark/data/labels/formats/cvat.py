@@ -1,58 +1,53 @@
 """CVAT's XML for images, version 1.1."""
 
+import posixpath
 from xml.etree.ElementTree import Element
 
-from gabormark.data import storage
-from gabormark.data.labels.draft import Draft, Point, box, named, numbered, outline, point, unusable
-from gabormark.data.labels.formats.documents import reading
-from gabormark.data.labels.formats.loose import Sketch
+from gabormark.data.labels import annotations as draw
+from gabormark.data.labels.annotations import Drawing, Keypoint, Point, point
+from gabormark.data.labels.draft import Draft
+from gabormark.data.labels.formats.documents import at_place
+from gabormark.data.labels.grouping import grouped
 from gabormark.errors import GabormarkError
 
 
-def read_cvat(root: Element, location: str) -> Draft:
+def read_cvat(draft: Draft, root: Element, location: str) -> None:
     if root.find("track") is not None:
-        raise GabormarkError(
-            f"{location} holds video tracks. Export as 'CVAT for images 1.1', with the images."
-        )
-    images = root.findall("image")
-    subsets = sorted({image.get("subset", "") for image in images})
-    draft = Draft(storage.parent(location), (".", "images"))
-    # A label that ever holds several points in one element is an object; otherwise it is a landmark.
-    objects = {item.get("label") for item in root.iterfind("image/points") if ";" in item.get("points", "")}
-    for image in images:
-        with reading(f"{location}, image {image.get('name', image.get('id'))}"):
-            sketch = Sketch()
-            for element in image:
-                _draw(sketch, element, element.get("label") in objects)
-            name = image.attrib["name"]
-            draft.add(f"{image.get('subset')}/{name}" if any(subsets) else name, sketch.shapes())
-    return draft
+        raise GabormarkError(f"{location} holds video tracks. Export as 'CVAT for images 1.1', with images.")
+    draft.usual_folders = (".", "images")
+    # A label that ever holds several points in one element is a kind; otherwise it is a landmark.
+    kinds = {item.get("label") for item in root.iterfind("image/points") if ";" in item.get("points", "")}
+    for image in root.iterfind("image"):
+        with at_place(f"{location}, image {image.get('name', image.get('id'))}"):
+            name = posixpath.join(image.get("subset", ""), image.attrib["name"])
+            drawn = [element for element in image if element.tag != "tag"]
+            draft.add(name, grouped((_drawing(one, one.get("label") in kinds), _tie(one)) for one in drawn))
 
 
-def _draw(sketch: Sketch, element: Element, is_object: bool) -> None:
-    label, group = element.get("label", ""), element.get("group_id")
-    group = None if group == "0" else group
+def _tie(element: Element) -> str | None:
+    return None if element.get("group_id") == "0" else element.get("group_id")
+
+
+def _drawing(element: Element, is_kind: bool) -> Drawing:
+    label = element.get("label", "")
     match element.tag:
         case "skeleton":
-            sketch.add_shape(
-                named(label, [(part.attrib["label"], _place(part)) for part in element.findall("points")])
+            return draw.named(
+                label, [(one.attrib["label"], _position(one)) for one in element.iter("points")]
             )
-        case "points" if is_object:
-            sketch.add_shape(numbered(label, _vertices(element)))
         case "points":
-            sketch.add_point(label, _place(element), group)
-        case "polygon":
-            sketch.add_shape(outline(label, _vertices(element)), group)
-        case "box":
-            first, opposite = (
-                point(element.attrib[f"x{end}"], element.attrib[f"y{end}"]) for end in ("tl", "br")
+            return (
+                draw.numbered(label, _vertices(element)) if is_kind else Keypoint(label, _position(element))
             )
-            sketch.add_shape(box(label, first, opposite, float(element.get("rotation", 0))), group)
-        case tool if tool != "tag":
-            sketch.add_shape(unusable(label, tool), group)
+        case "polygon":
+            return draw.polygon(label, _vertices(element))
+        case "box":
+            first, last = (point(element.attrib[f"x{at}"], element.attrib[f"y{at}"]) for at in ("tl", "br"))
+            return draw.box(label, first, last, float(element.get("rotation", 0)))
+    return draw.unusable(label, element.tag)
 
 
-def _place(element: Element) -> Point | None:
+def _position(element: Element) -> Point | None:
     return None if element.get("outside") == "1" else _vertices(element)[0]
 
 

@@ -2,23 +2,21 @@
 
 from xml.etree.ElementTree import Element
 
-from gabormark.data import storage
-from gabormark.data.labels.draft import PLAIN_KIND, Draft, Shape, box, named, point
-from gabormark.data.labels.formats.documents import reading
+from gabormark.data.labels.annotations import PLAIN_KIND, Annotation, box, named, point
+from gabormark.data.labels.draft import Draft
+from gabormark.data.labels.formats.documents import at_place
 
 
-def read_dlib(root: Element, location: str) -> Draft:
-    draft = Draft(storage.parent(location))
+def read_dlib(draft: Draft, root: Element, location: str) -> None:
     for image in root.iterfind("images/image"):
-        with reading(f"{location}, image {image.get('file')}"):
-            draft.add(image.attrib["file"], map(_shape, image.iterfind("box")))
-    return draft
+        with at_place(f"{location}, image {image.get('file')}"):
+            draft.add(image.attrib["file"], map(_annotation, image.iterfind("box")))
 
 
-def _shape(element: Element) -> Shape:
+def _annotation(element: Element) -> Annotation:
     kind = element.findtext("label", "").strip() or PLAIN_KIND
     if element.get("ignore") == "1":
-        return Shape(kind, {})
+        return Annotation(kind)
     if parts := [part.attrib for part in element.iterfind("part")]:
         return named(kind, [(part["name"], point(part["x"], part["y"])) for part in parts])
     left, top, width, height = (float(element.attrib[name]) for name in ("left", "top", "width", "height"))

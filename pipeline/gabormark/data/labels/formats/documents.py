@@ -26,26 +26,20 @@ class Record(BaseModel):
     model_config = ConfigDict(frozen=True, coerce_numbers_to_str=True)
 
 
-def read_limited(location: str) -> bytes:
-    if storage.describe(location).size > MAX_BYTES:
-        raise GabormarkError(f"{location} is past the limit of {MAX_BYTES // 10**6} MB for a label file.")
-    return storage.read_bytes(location)
-
-
-def as_text(data: bytes, location: str) -> str:
+def read_text(location: str) -> str:
+    """UTF-8, or the UTF-16 that spreadsheets save."""
+    data = _read_limited(location)
     try:
         return data.decode(json.detect_encoding(data))
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
-        raise GabormarkError(
-            f"{location}, line {line}: this is not UTF-8 text. Save the file as UTF-8."
-        ) from None
+        raise GabormarkError(f"{location}, line {line}: this is not UTF-8 text. Save it as UTF-8.") from None
 
 
-def as_json(data: bytes, location: str) -> Any:
+def read_json(location: str) -> Any:
     """The parser itself refuses more than 200 levels of nesting."""
     try:
-        return pydantic_core.from_json(as_text(data, location))
+        return pydantic_core.from_json(read_text(location))
     except ValueError as error:
         raise GabormarkError(f"{location} cannot be read as JSON: {error}.") from None
 
@@ -55,16 +49,15 @@ def validated(model: type[T], value: Any, location: str) -> T:
         return TypeAdapter(model).validate_python(value)
     except ValidationError as error:
         first = error.errors()[0]
-        cause = first["msg"].partition(" or instance of")[0]  # the rest would name a class of ours
-        raise GabormarkError(
-            f"{location}, at {'/'.join(map(str, first['loc'])) or 'the top'}: {cause}."
-        ) from None
+        place = "/".join(map(str, first["loc"])) or "the top"
+        cause = first["msg"].partition(" or instance of")[0]  # The rest would name a class of ours.
+        raise GabormarkError(f"{location}, at {place}: {cause}.") from None
 
 
-def as_xml(data: bytes, location: str) -> Element:
-    depth = 0
+def read_xml(location: str) -> Element:
+    depth, file = 0, io.BytesIO(_read_limited(location).lstrip())
     try:
-        for event, element in ElementTree.iterparse(io.BytesIO(data.lstrip(b" \t\r\n")), ("start", "end")):
+        for event, element in ElementTree.iterparse(file, ("start", "end")):
             depth += 1 if event == "start" else -1
             if depth > MAX_XML_DEPTH:
                 raise GabormarkError(f"{location} is nested past the limit of {MAX_XML_DEPTH} levels.")
@@ -77,7 +70,7 @@ def as_xml(data: bytes, location: str) -> Element:
 
 
 @contextmanager
-def reading(place: str) -> Iterator[None]:
+def at_place(place: str) -> Iterator[None]:
     """Name the place when a value inside is missing or is no number."""
     try:
         yield
@@ -85,3 +78,9 @@ def reading(place: str) -> Iterator[None]:
         raise GabormarkError(f"{place}: {error} is missing.") from None
     except (ValueError, TypeError) as error:
         raise GabormarkError(f"{place}: the coordinates cannot be read ({error}).") from None
+
+
+def _read_limited(location: str) -> bytes:
+    if storage.describe(location).size > MAX_BYTES:
+        raise GabormarkError(f"{location} is past the limit of {MAX_BYTES // 10**6} MB for a label file.")
+    return storage.read_bytes(location)

@@ -2,9 +2,10 @@
 
 from typing import Any
 
-from gabormark.data.labels.draft import Draft, box, numbered, outline, point, unusable
-from gabormark.data.labels.formats.documents import Record, reading, validated
-from gabormark.data.labels.formats.loose import Sketch
+from gabormark.data.labels.annotations import Drawing, Keypoint, box, numbered, point, polygon, unusable
+from gabormark.data.labels.draft import Draft
+from gabormark.data.labels.formats.documents import Record, at_place, validated
+from gabormark.data.labels.grouping import grouped
 from gabormark.data.labels.images import relative_to
 
 
@@ -20,28 +21,24 @@ class _File(Record):
     shapes: list[_Shape]
 
 
-def read_labelme(document: Any, location: str, folder: str) -> Draft:
-    """`folder` is the one that the user named; the file may lie deeper."""
+def read_labelme(draft: Draft, document: Any, location: str) -> None:
+    """The file may lie deeper than the draft's folder."""
     file = validated(_File, document, location)
-    sketch = Sketch()
-    with reading(location):
-        for shape in file.shapes:
-            _draw(sketch, shape)
-    return Draft(
-        folder, (".", "images", "../images"), {relative_to(folder, location, file.imagePath): sketch.shapes()}
-    )
+    draft.usual_folders = (".", "images", "../images")
+    with at_place(location):
+        annotations = grouped((_drawing(shape), shape.group_id) for shape in file.shapes)
+    draft.add(relative_to(draft.folder, location, file.imagePath), annotations)
 
 
-def _draw(sketch: Sketch, shape: _Shape) -> None:
-    points = [point(*place) for place in shape.points]
-    match shape.shape_type or "polygon", points:
-        case "point", [place]:
-            sketch.add_point(shape.label, place, shape.group_id)
+def _drawing(shape: _Shape) -> Drawing:
+    tool, points = shape.shape_type or "polygon", [point(*position) for position in shape.points]
+    match tool, points:
+        case "point", [position]:
+            return Keypoint(shape.label, position)
         case "points", _:
-            sketch.add_shape(numbered(shape.label, points))
-        case "rectangle", [first, opposite]:
-            sketch.add_shape(box(shape.label, first, opposite), shape.group_id)
+            return numbered(shape.label, points)
+        case "rectangle", [first, last]:
+            return box(shape.label, first, last)
         case "polygon" | "rectangle" | "oriented_rectangle" | "rotation", _:
-            sketch.add_shape(outline(shape.label, points), shape.group_id)
-        case tool, _:
-            sketch.add_shape(unusable(shape.label, tool), shape.group_id)
+            return polygon(shape.label, points)
+    return unusable(shape.label, tool)

@@ -2,12 +2,14 @@
 
 import posixpath
 import re
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 
 from gabormark.data import storage
 from gabormark.data.archive.stills import UnreadableSource, still_size
-from gabormark.data.labels.draft import Draft, Shape, box, from_fractions, numbered, outline
-from gabormark.data.labels.formats.documents import Record, as_text, read_limited, reading, validated
+from gabormark.data.labels.annotations import Annotation, box, from_fractions, numbered, polygon
+from gabormark.data.labels.draft import Draft
+from gabormark.data.labels.formats.documents import Record, at_place, read_text, validated
 from gabormark.data.labels.images import StillsByStem, files_in, tidy
 from gabormark.data.yaml_file import read_yaml
 from gabormark.errors import GabormarkError
@@ -25,33 +27,33 @@ class _Dataset(Record):
     test: str | list[str] | None = None
 
 
-def read_yolo(location: str, images: str | None, *, held_out: bool = False, within: str = "") -> Draft:
+def read_yolo(draft: Draft, location: str, *, held_out: bool, within: str = "") -> None:
     """The training split, or the validation split if `held_out`, or the label files `within` a folder."""
     dataset = validated(_Dataset, read_yaml(location), location)
-    root = storage.parent(location)
-    files = [file for file in files_in(root, ".txt") if "labels" in file.split("/")[:-1]]
-    files = [file for file in files if posixpath.basename(file) != "classes.txt"]
+    root = draft.folder = storage.parent(location)
+    files = [
+        file for file in files_in(root, ".txt") if re.search(r"(^|/)labels/(?!(.*/)?classes\.txt)", file)
+    ]
     if within:
         files = [file for file in files if file.startswith(f"{within}/")]
     else:
         files = _in_split(files, dataset, location, held_out)
-    stills = StillsByStem(images or root)
-    draft = Draft(root)
+    stills = StillsByStem(draft.images or root)
 
-    def read(file: str) -> tuple[str, list[Shape]] | str:
+    def read(file: str) -> None:
         image = stills.find(posixpath.splitext(_swap_folder(file, "labels", "images"))[0])
         if not image:
-            return f"{file} has no image, whose size its fractions need. Give the folder with --images"
+            draft.faults.append(f"{file} has no image, whose size its fractions need. Give --images")
+            return
         try:
-            size = still_size(storage.read_bytes(storage.join(images or root, image)))
+            size = still_size(storage.read_bytes(storage.join(draft.images or root, image)))
+            draft.add(image, _annotations(storage.join(root, file), dataset, size))
         except UnreadableSource as error:
-            return f"{image}: {error}"
-        return image, _read_file(storage.join(root, file), dataset, size)
+            draft.faults.append(f"{image}: {error}")
 
     with ThreadPoolExecutor(_READERS) as pool:
-        for outcome in pool.map(read, files):
-            draft.faults.append(outcome) if isinstance(outcome, str) else draft.add(*outcome)
-    return draft
+        list(pool.map(read, files))
+    draft.faults.sort()
 
 
 def _swap_folder(path: str, old: str, new: str) -> str:
@@ -80,22 +82,20 @@ def _label_paths(entry: str, root: str) -> list[str]:
     paths = [tidy(entry)]
     if entry.endswith(".txt"):
         listing = storage.join(root, entry)
-        lines = as_text(read_limited(listing), listing).splitlines() if storage.exists(listing) else []
+        lines = read_text(listing).splitlines() if storage.exists(listing) else []
         paths = [posixpath.splitext(tidy(line))[0] for line in lines if line.strip()]
     folders = [_swap_folder(path, "images", "labels").split("/") for path in paths]
     return ["/".join(parts[drop:]) for parts in folders for drop in range(len(parts))]
 
 
-def _read_file(location: str, dataset: _Dataset, size: tuple[int, int]) -> list[Shape]:
-    shapes = []
-    for number, line in enumerate(as_text(read_limited(location), location).splitlines(), 1):
+def _annotations(location: str, dataset: _Dataset, size: tuple[int, int]) -> Iterator[Annotation]:
+    for number, line in enumerate(read_text(location).splitlines(), 1):
         if line.strip():
-            with reading(f"{location}, line {number}"):
-                shapes.append(_shape([float(value) for value in line.split()], dataset, size))
-    return shapes
+            with at_place(f"{location}, line {number}"):
+                yield _annotation([float(value) for value in line.split()], dataset, size)
 
 
-def _shape(row: list[float], dataset: _Dataset, size: tuple[int, int]) -> Shape:
+def _annotation(row: list[float], dataset: _Dataset, size: tuple[int, int]) -> Annotation:
     kinds = dataset.names if isinstance(dataset.names, dict) else dict(enumerate(dataset.names))
     if row[0] not in kinds:
         raise ValueError(f"class {row[0]:g} is not among the names")
@@ -107,9 +107,8 @@ def _shape(row: list[float], dataset: _Dataset, size: tuple[int, int]) -> Shape:
         corners = [from_fractions(x + side * width / 2, y + side * height / 2, size) for side in (-1, 1)]
         return box(kind, corners[0], corners[1])
     if not dataset.kpt_shape:
-        return outline(
-            kind, [from_fractions(x, y, size) for x, y in zip(values[::2], values[1::2], strict=True)]
-        )
+        vertices = zip(values[::2], values[1::2], strict=True)
+        return polygon(kind, [from_fractions(x, y, size) for x, y in vertices])
     count, depth = dataset.kpt_shape
     if len(values) != 4 + count * depth or depth not in (2, 3):
         raise ValueError(f"{len(row)} values do not fit a class, a box and kpt_shape {count}, {depth}")

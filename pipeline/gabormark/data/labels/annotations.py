@@ -1,0 +1,112 @@
+"""What labelling tools draw on an image: objects of named or numbered points, boxes and polygons."""
+
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from gabormark.data.labels.records import CORNERS
+
+Point = tuple[float, float]
+
+# The kind of an object whose format has no kinds, or whose points belong to no box.
+PLAIN_KIND = "points"
+
+
+@dataclass(frozen=True)
+class Annotation:
+    """One object as it was drawn. Hidden points are left out, and `fault` says why it cannot be used.
+
+    `count` is how many points there are, hidden ones too, if they are known only by their order.
+    """
+
+    kind: str
+    points: dict[str, Point] = field(default_factory=dict)
+    is_outline: bool = False
+    fault: str = ""
+    count: int = 0
+
+
+class Keypoint(NamedTuple):
+    """A point that was drawn alone. Its position is None if it is hidden."""
+
+    landmark: str
+    position: Point | None
+
+
+Drawing = Annotation | Keypoint
+
+
+def point(x: object, y: object) -> Point:
+    """A point from two values of a file. Raises ValueError or TypeError unless both are finite numbers."""
+    position = float(x), float(y)  # type: ignore[arg-type]
+    if not all(map(math.isfinite, position)):
+        raise ValueError(f"{x}, {y} is not a position")
+    return position
+
+
+def from_fractions(x: float, y: float, size: Sequence[float]) -> Point:
+    """Fractions run from edge to edge of the image, and 0,0 is half a pixel inside its corner."""
+    return point(x * size[0] - 0.5, y * size[1] - 0.5)
+
+
+def named(kind: str, keypoints: Iterable[tuple[str, Point | None]]) -> Annotation:
+    """An object from its points by name, with None for a hidden one."""
+    points: dict[str, Point] = {}
+    for name, position in keypoints:
+        if position and not name.strip():
+            return Annotation(kind, points, fault="a point has no name. Give it its landmark's")
+        if position and points.setdefault(name.strip(), position) != position:
+            fault = f"an object has two points named '{name}'. Group each object's points, or box them"
+            return Annotation(kind, points, fault=fault)
+    return Annotation(kind, points)
+
+
+def numbered(kind: str, points: Sequence[Point | None], names: Sequence[str] = ()) -> Annotation:
+    """An object from points known by their order: p01, p02 and so on, unless the file has names."""
+    if names and len(names) != len(points):
+        return Annotation(kind, fault=f"an object has {len(points)} points, but {len(names)} are named")
+    names = names or [f"p{number:02d}" for number in range(1, len(points) + 1)]
+    return replace(named(kind, zip(names, points, strict=True)), count=len(points))
+
+
+def unusable(kind: str, tool: str) -> Annotation:
+    """An object drawn with a tool that gives no landmarks, such as a circle or a brush."""
+    return _bad_outline(kind, f"a {tool} cannot be used. Draw points, a box or four corners")
+
+
+def box(kind: str, first: Point, last: Point, turn: float = 0.0, pivot: Point | None = None) -> Annotation:
+    """From two opposite corners, turned clockwise on screen by `turn` degrees about `pivot` or its middle."""
+    (left, right), (top, bottom) = map(sorted, zip(first, last, strict=True))
+    if left == right or top == bottom:
+        return _bad_outline(kind, "a box has no area. Remove it")
+    corners = np.array([(left, top), (right, top), (right, bottom), (left, bottom)]) @ (1, 1j)
+    if turn:
+        centre = complex(*pivot) if pivot else corners.mean()
+        corners = centre + (corners - centre) * np.exp(1j * math.radians(turn))
+    return _outline(kind, corners)
+
+
+def polygon(kind: str, vertices: Iterable[Sequence[float]]) -> Annotation:
+    """The four corners of a polygon, whichever vertex it starts from and whichever way it runs."""
+    distinct = sorted({point(*vertex) for vertex in vertices})  # Tools may repeat the first vertex.
+    if len(distinct) != 4:
+        return _bad_outline(kind, f"a polygon has {len(distinct)} corners. Only those with four can be used")
+    corners = np.array(distinct) @ (1, 1j)
+    clockwise = corners[np.argsort(np.angle(corners - corners.mean()), kind="stable")]
+    sides = np.roll(clockwise, -1) - clockwise
+    # The top is the side that, with its opposite, points most nearly to the right.
+    top = np.argmin(np.abs(np.angle(sides - np.roll(sides, 2))))
+    return _outline(kind, np.roll(clockwise, -top))
+
+
+def _outline(kind: str, corners: np.ndarray) -> Annotation:
+    """`corners` is (4,) complex, clockwise from the top left."""
+    points = dict(zip(CORNERS, map(point, corners.real, corners.imag), strict=True))
+    return Annotation(kind, points, is_outline=True)
+
+
+def _bad_outline(kind: str, fault: str) -> Annotation:
+    return Annotation(kind, is_outline=True, fault=fault)
