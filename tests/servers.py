@@ -116,7 +116,7 @@ def dask_cluster(workers, path=ROOT):
     """A scheduler and workers as a user would start them, importing from `path` too. Yields the address."""
     port = free_port()
     address = f"tcp://127.0.0.1:{port}"
-    environment = os.environ | {"PYTHONPATH": str(path)}
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join([str(path), *sys.path])}
     with ExitStack() as stack:
         stack.enter_context(dask_scheduler(port, env=environment))
         for _ in range(workers):
