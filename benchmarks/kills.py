@@ -33,7 +33,7 @@ LONGEST_WAIT = 0.5
 
 # The real command, with short batches and frequent commits, so that kills meet every phase.
 CLIENT = """
-from gabormark.cli.main import main
+from gabormark.commands.cli import main
 from gabormark.engine.scoring import batches, dispatch
 from gabormark.data.results import publisher
 batches.BATCH_SECONDS = dispatch.FIRST_COMMIT_SECONDS = dispatch.COMMIT_SECONDS = 0.1

@@ -17,7 +17,7 @@ from gabormark.data import storage
 from gabormark.sample import write_sample
 from tests import servers
 
-GABORMARK = (sys.executable, "-m", "gabormark.cli")
+GABORMARK = (sys.executable, "-m", "gabormark")
 LINKS_A_FILE = 50_000  # ext4 allows 65,000
 
 

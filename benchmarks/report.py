@@ -50,7 +50,7 @@ def cost(*arguments: object) -> tuple[float, float]:
     """A command's seconds, start-up included, and its peak memory in MB."""
     started, peak = time.perf_counter(), 0
     process = psutil.Popen(
-        [sys.executable, "-m", "gabormark.cli", *map(str, arguments)], stdout=subprocess.DEVNULL
+        [sys.executable, "-m", "gabormark", *map(str, arguments)], stdout=subprocess.DEVNULL
     )
     while process.poll() is None:
         peak = max(peak, process.memory_info().rss)

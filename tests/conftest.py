@@ -128,7 +128,7 @@ def command():
     """`command("score", ...)` runs gabormark in a new process, and returns it with its output as text."""
 
     def run(*arguments, **options):
-        line = [sys.executable, "-m", "gabormark.cli", *map(str, arguments)]
+        line = [sys.executable, "-m", "gabormark", *map(str, arguments)]
         return subprocess.run(line, capture_output=True, text=True, timeout=600, **options)
 
     return run

@@ -17,7 +17,7 @@ import duckdb
 import pytest
 import typer
 
-from gabormark.cli.main import app
+from gabormark.commands.cli import app
 from gabormark.commands.score import score
 from gabormark.data.catalog.catalog import CATALOG_VARIABLE
 from gabormark.data.labels.read import read_labels

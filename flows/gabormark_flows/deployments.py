@@ -3,22 +3,23 @@
 import inspect
 import os
 from contextlib import suppress
+from typing import Any
 
 import prefect
 from prefect.client.schemas.actions import WorkPoolCreate
 from prefect.client.schemas.objects import ConcurrencyLimitConfig, ConcurrencyLimitStrategy
 from prefect.deployments.runner import RunnerDeployment
-from prefect.exceptions import ObjectAlreadyExists
+from prefect.exceptions import ObjectAlreadyExists, ParameterTypeError
 from prefect.schedules import Cron
 from prefect.settings import get_current_settings
 from prefect.types.entrypoint import EntrypointType
 from prefect.workers.process import ProcessWorker
 
 from gabormark.data.catalog.catalog import CATALOG_VARIABLE, Catalog, suggest
-from gabormark.data.catalog.entries import JobEntry
+from gabormark.data.catalog.entries import JobEntry, without_secrets
 from gabormark.errors import GabormarkError, UsageError
 from gabormark_flows.flows import FLOWS
-from gabormark_flows.parameters import checked
+from gabormark_flows.stages import RECORDS
 
 _NO_OVERLAP = ConcurrencyLimitConfig(limit=1, collision_strategy=ConcurrencyLimitStrategy.CANCEL_NEW)
 
@@ -62,9 +63,24 @@ def job_parameters(catalog: Catalog, name: str) -> dict[str, object]:
     # YAML reads an unquoted date as one, and the flows take text.
     given |= {key: str(given[key]) for key in ("since", "until") if given.get(key)}
     try:
-        return checked(flow, given)
+        return checked(job.flow, given)
     except UsageError as error:
         raise GabormarkError(f"{place}: {error}") from None
+
+
+def checked(flow: str, given: dict[str, Any]) -> dict[str, Any]:
+    """Parameters as the flow takes them. Prefect's own check comes only after it has stored them."""
+    for name, value in given.items():
+        try:
+            without_secrets(str(value))
+        except ValueError as error:
+            raise UsageError(f"`{name}`: {error}.") from None
+    try:
+        valid = FLOWS[flow].validate_parameters(given)
+    except ParameterTypeError as error:
+        raise UsageError(" ".join(str(error).split())) from None
+    options = RECORDS[flow](**valid)
+    return {name: getattr(options, name) for name in given}
 
 
 def _deployments(catalog: Catalog) -> list[RunnerDeployment]:

@@ -1,165 +1,64 @@
-"""The flows. Each stage is one of gabormark's jobs, and leaves its summary as an artifact."""
+"""The flows. Each stage is one of gabormark's commands, and leaves its summary as an artifact."""
 
-from typing import Any
+from prefect import Flow
 
-from prefect import Flow, flow
-
-from gabormark_flows import parameters as p
-from gabormark_flows.stages import Outcome, Stages
-
-
-@flow(name="train")
-def train(
-    labels: p.Labels,
-    *,
-    out: p.Model,
-    images: p.Images = None,
-    kind: p.Kind = None,
-    preset: p.Preset = None,
-    rotation: p.Rotation = None,
-    scale: p.Scale = None,
-    settings: p.Settings = None,
-    keep_cubes: p.KeepCubes = None,
-    workers: p.Workers = None,
-    scheduler: p.Scheduler = None,
-) -> Outcome:
-    """Learn a model from labelled images."""
-    stages = Stages(workers, scheduler, images, kind)
-    stages.train(labels, out, settings, keep_cubes, preset=preset, rotation=rotation, scale=scale)
-    return stages.outcome
+import gabormark
+from gabormark.commands.cubes import cubes as store_cubes
+from gabormark.commands.options import CubesOptions, TrainOptions, TuneOptions
+from gabormark.commands.promote import promote
+from gabormark.commands.report import gallery, report
+from gabormark.data.catalog.catalog import resolve
+from gabormark_flows.artifacts import publish_gallery
+from gabormark_flows.options import RetrainOptions, ScoreFlowOptions, ShowsFinds, TrainAndScoreOptions
+from gabormark_flows.stages import Outcome, Stages, as_task, flow_of
 
 
-@flow(name="tune")
-def tune(
-    labels: p.Labels,
-    *,
-    out: p.Model,
-    images: p.Images = None,
-    kind: p.Kind = None,
-    preset: p.Preset = None,
-    rotation: p.Rotation = None,
-    scale: p.Scale = None,
-    settings: p.Settings = None,
-    minutes: p.Minutes = 8,
-    workers: p.Workers = None,
-    scheduler: p.Scheduler = None,
-) -> Outcome:
-    """Search for the best settings by cross-validation, and train with them."""
-    stages = Stages(workers, scheduler, images, kind)
-    stages.tune(labels, out, settings, preset=preset, rotation=rotation, scale=scale, minutes=minutes)
-    return stages.outcome
+@flow_of(TrainOptions)
+def train(options: TrainOptions, stages: Stages) -> None:
+    stages.run(gabormark.train)
 
 
-@flow(name="score")
-def score(
-    model: p.Model,
-    archive: p.Archive,
-    *,
-    out: p.Results,
-    top_k: p.TopK = 5,
-    min_confidence: p.MinConfidence = 0.0,
-    objects_only: p.ObjectsOnly = False,
-    every: p.Every = 1,
-    since: p.Since = None,
-    until: p.Until = None,
-    timeout: p.Timeout = 120,
-    on_change: p.OnChange = None,
-    retry_failed: p.RetryFailed = False,
-    gallery: p.Gallery = True,
-    report: p.Report = None,
-    workers: p.Workers = None,
-    scheduler: p.Scheduler = None,
-) -> Outcome:
-    """Find the landmarks in what is new in an archive."""
-    stages = Stages(workers, scheduler)
-    rows = {"top_k": top_k, "min_confidence": min_confidence, "objects_only": objects_only}
-    sources = {
-        "every": every,
-        "since": since,
-        "until": until,
-        "timeout": timeout,
-        "retry_failed": retry_failed,
-    }
-    stages.score(model, archive, out, pictures=gallery, page=report, on_change=on_change, **rows, **sources)
-    return stages.outcome
+@flow_of(TuneOptions)
+def tune(options: TuneOptions, stages: Stages) -> None:
+    stages.run(gabormark.tune)
 
 
-@flow(name="cubes")
-def cubes(
-    model: p.Model,
-    archive: p.Archive,
-    *,
-    out: p.Cubes,
-    every: p.Every = 1,
-    since: p.Since = None,
-    until: p.Until = None,
-    timeout: p.Timeout = 120,
-    workers: p.Workers = None,
-    scheduler: p.Scheduler = None,
-) -> Outcome:
-    """Store the Gabor responses of what is new in an archive."""
-    stages = Stages(workers, scheduler)
-    stages.cubes(model, archive, out, every=every, since=since, until=until, timeout=timeout)
-    return stages.outcome
+@flow_of(CubesOptions)
+def cubes(options: CubesOptions, stages: Stages) -> None:
+    stages.run(store_cubes)
 
 
-@flow(name="train-and-score")
-def train_and_score(
-    labels: p.Labels,
-    archive: p.Archive,
-    *,
-    model: p.Model,
-    out: p.Results,
-    test_labels: p.OptionalTestLabels = None,
-    images: p.Images = None,
-    kind: p.Kind = None,
-    preset: p.Preset = None,
-    rotation: p.Rotation = None,
-    scale: p.Scale = None,
-    settings: p.Settings = None,
-    top_k: p.TopK = 5,
-    min_confidence: p.MinConfidence = 0.0,
-    objects_only: p.ObjectsOnly = False,
-    every: p.Every = 1,
-    on_change: p.OnChange = None,
-    gallery: p.Gallery = True,
-    report: p.Report = None,
-    workers: p.Workers = None,
-    scheduler: p.Scheduler = None,
-) -> Outcome:
-    """Train a model, evaluate it if there are test labels, then score an archive with it."""
-    stages = Stages(workers, scheduler, images, kind)
-    stages.train(labels, model, settings, preset=preset, rotation=rotation, scale=scale)
-    if test_labels:
-        stages.evaluate(model, test_labels)
-    rows = {"top_k": top_k, "min_confidence": min_confidence, "objects_only": objects_only, "every": every}
-    stages.score(model, archive, out, pictures=gallery, page=report, on_change=on_change, **rows)
-    return stages.outcome
+@flow_of(ScoreFlowOptions)
+def score(options: ScoreFlowOptions, stages: Stages) -> None:
+    if options.dry_run:
+        stages.run(gabormark.score)
+    else:
+        _score_and_show(options, stages)
 
 
-@flow(name="retrain")
-def retrain(
-    labels: p.Labels,
-    *,
-    model: p.Model,
-    test_labels: p.TestLabels,
-    images: p.Images = None,
-    kind: p.Kind = None,
-    preset: p.Preset = None,
-    rotation: p.Rotation = None,
-    scale: p.Scale = None,
-    settings: p.Settings = None,
-    workers: p.Workers = None,
-    scheduler: p.Scheduler = None,
-) -> Outcome:
-    """Train a new model, and put it in use only if it evaluates at least as well as the one in use."""
-    stages = Stages(workers, scheduler, images, kind)
-    challenger = stages.challenger_of(model)
-    stages.train(labels, challenger, settings, preset=preset, rotation=rotation, scale=scale)
-    stages.promote(challenger, model, test_labels)
-    return stages.outcome
+@flow_of(TrainAndScoreOptions)
+def train_and_score(options: TrainAndScoreOptions, stages: Stages) -> None:
+    stages.run(gabormark.train, out=options.model)
+    if options.test_labels:
+        stages.run(gabormark.evaluate, labels=options.test_labels, report=None)
+    _score_and_show(options, stages)
 
 
-FLOWS: dict[str, Flow[..., Any]] = {
+@flow_of(RetrainOptions)
+def retrain(options: RetrainOptions, stages: Stages) -> None:
+    challenger = resolve(options.model, "models") + ".challenger"
+    stages.run(gabormark.train, out=challenger)
+    stages.run(promote, challenger=challenger, labels=options.test_labels)
+
+
+def _score_and_show(options: ShowsFinds, stages: Stages) -> None:
+    summary = stages.run(gabormark.score)
+    if options.gallery and summary.frames and (jpeg := as_task(gallery)(summary.location)):
+        publish_gallery(jpeg)
+    if options.report:
+        stages.run(report, results=summary.location, out=options.report, archive=None)
+
+
+FLOWS: dict[str, Flow[..., Outcome]] = {
     each.name: each for each in (train, score, cubes, tune, train_and_score, retrain)
 }

@@ -1,102 +1,98 @@
-"""gabormark's jobs as Prefect tasks.
+"""gabormark's commands as Prefect tasks, and flows that are made from a record of options.
 
 A task is a whole stage that fans out on Dask: Prefect's cost for a task would dwarf a batch of frames.
 """
 
+import inspect
 from collections.abc import Callable
 from contextvars import ContextVar
-from dataclasses import dataclass, field
-from typing import Any, TypeVar, overload
+from dataclasses import dataclass, field, replace
+from typing import Annotated, Any, TypeVar
 
-from prefect import runtime, task
+import pydantic
+from prefect import Flow, flow, runtime, task
 from prefect.cache_policies import NO_CACHE
 
-from gabormark.commands.cubes import cubes
-from gabormark.commands.evaluate import evaluate
-from gabormark.commands.promote import promote
-from gabormark.commands.report import gallery, report
-from gabormark.commands.score import score
-from gabormark.commands.train import train
-from gabormark.commands.tune import tune
+from gabormark.commands.options import COMMANDS
+from gabormark.commands.record import Field, Given, Record, command, fields_of, help_of, with_signature
 from gabormark.data import storage
-from gabormark.data.catalog.catalog import read_catalog, resolve
+from gabormark.data.catalog.catalog import read_catalog
 from gabormark.engine.cluster import SchedulerUnavailable
-from gabormark_flows.artifacts import publish_gallery, publish_lines
+from gabormark_flows.artifacts import publish_lines
 
-Result = TypeVar("Result")
+Summary = TypeVar("Summary")
 
 RETRY_SECONDS = [30.0, 120.0]
 
+RECORDS: dict[str, type[Record]] = {}  # For each flow's name, its options.
 running_catalog_job = ContextVar("running_catalog_job", default=False)
 
 
 @dataclass
 class Outcome:
-    """What a flow did, as text, and how many inputs it could not read."""
+    """What a flow's stages did, as text, and the exit status that their commands would give."""
 
     lines: list[str] = field(default_factory=list)
-    unreadable: int = 0
+    exit_status: int = 0
 
 
+@dataclass
 class Stages:
     """Runs one flow's stages, publishes each one's summary, and gathers them in `outcome`."""
 
-    def __init__(
-        self, workers: int | None, scheduler: str | None, images: str | None = None, kind: str | None = None
-    ) -> None:
-        self.outcome = Outcome()
-        self._cluster: dict[str, Any] = {"workers": workers, "scheduler": scheduler}
-        self._labelled: dict[str, Any] = {"images": _anchored(images), "kind": kind, **self._cluster}
+    options: Record
+    outcome: Outcome = field(default_factory=Outcome)
 
-    def train(
-        self, labels: str, out: str, settings: str | None, keep_cubes: str | None = None, **options: Any
-    ) -> None:
-        files = {"settings": _anchored(settings), "keep_cubes": _anchored(keep_cubes)}
-        self._stage(train, labels, out, **files, **options, **self._labelled)
-
-    def tune(self, labels: str, out: str, settings: str | None, **options: Any) -> None:
-        self._stage(tune, labels, out, settings=_anchored(settings), **options, **self._labelled)
-
-    def evaluate(self, model: str, labels: str) -> None:
-        self.outcome.unreadable += len(self._stage(evaluate, model, labels, **self._labelled).unreadable)
-
-    def challenger_of(self, model: str) -> str:
-        """Where a new model waits to be compared with the one in use."""
-        return resolve(_anchored(model), "models") + ".challenger"
-
-    def promote(self, challenger: str, model: str, labels: str) -> None:
-        self._stage(promote, challenger, model, labels, **self._labelled)
-
-    def cubes(self, model: str, archive: str, out: str, **options: Any) -> None:
-        self.outcome.unreadable += self._stage(cubes, model, archive, out, **options, **self._cluster).failed
-
-    def score(
-        self, model: str, archive: str, out: str, *, pictures: bool, page: str | None, **options: Any
-    ) -> None:
-        summary = self._stage(score, model, archive, out, **options, **self._cluster)
-        self.outcome.unreadable += summary.failed
-        if pictures and summary.frames and (jpeg := _as_task(gallery, summary.location)):
-            publish_gallery(jpeg)
-        if page:
-            self._stage(report, summary.location, page)
-
-    def _stage(self, job: Callable[..., Result], *locations: str, **options: Any) -> Result:
-        summary: Any = _as_task(job, *map(_anchored, locations), **options)
-        publish_lines(job.__name__, summary.lines())
-        self.outcome.lines += [*[""] * bool(self.outcome.lines), *summary.lines()]
+    def run(self, function: Callable[..., Summary], **instead: Any) -> Summary:
+        """Call a command with those of the flow's options that it has, and with `instead` in their place."""
+        taken = inspect.signature(function).parameters
+        given = {name: value for name, value in vars(self.options).items() if name in taken} | instead
+        summary: Any = as_task(function)(**given)
+        publish_lines(function.__name__, summary.lines())
+        if self.outcome.lines:
+            self.outcome.lines.append("")
+        self.outcome.lines += summary.lines()
+        if record := dict(COMMANDS.values()).get(function.__name__):
+            self.outcome.exit_status = max(self.outcome.exit_status, record(**given).exit_status(summary))
         return summary
 
 
-def _as_task(job: Callable[..., Result], *arguments: Any, **options: Any) -> Result:
-    """Jobs resume where they stopped, so one that met a passing fault is tried again."""
-    as_task = task(
+def flow_of(record: type[Given]) -> Callable[[Callable[[Given, Stages], object]], Flow[..., Outcome]]:
+    """Decorate a function that runs stages, to make a flow whose parameters are the record's fields."""
+
+    def decorate(body: Callable[[Given, Stages], object]) -> Flow[..., Outcome]:
+        def run(options: Given) -> Outcome:
+            options = _anchored(options)
+            stages = Stages(options)
+            body(options, stages)
+            return stages.outcome
+
+        # A deployment finds its flow by module and name.
+        run.__module__, run.__name__, run.__qualname__ = body.__module__, body.__name__, body.__qualname__
+        function = with_signature(command(record)(run), list(map(_for_prefect, fields_of(record))), Outcome)
+        name = body.__name__.replace("_", "-")
+        RECORDS[name] = record
+        return flow(name=name, description=help_of(record)[0])(function)
+
+    return decorate
+
+
+def as_task(function: Callable[..., Summary]) -> Callable[..., Summary]:
+    """Commands resume where they stopped, so one that met a passing fault is tried again."""
+    return task(
         cache_policy=NO_CACHE,
         persist_result=False,
         retries=len(RETRY_SECONDS),
         retry_delay_seconds=RETRY_SECONDS,
         retry_condition_fn=lambda task, run, state: _may_pass(state.data),
-    )
-    return as_task(job)(*arguments, **options)
+    )(function)
+
+
+def _for_prefect(field: Field) -> inspect.Parameter:
+    option = field.option
+    kind = field.plain_type | str if option.parse else field.plain_type
+    form = pydantic.Field(description=option.help, ge=option.least, le=option.most)
+    return field.parameter.replace(annotation=Annotated[kind, form])
 
 
 def _may_pass(error: object) -> bool:
@@ -104,12 +100,13 @@ def _may_pass(error: object) -> bool:
     return type(error) is storage.StorageError or isinstance(error, SchedulerUnavailable)
 
 
-@overload
-def _anchored(location: str) -> str: ...
-@overload
-def _anchored(location: str | None) -> str | None: ...
-def _anchored(location: str | None) -> str | None:
+def _anchored(options: Given) -> Given:
     """A job's relative paths are taken from its catalog. A deployed run even starts in a temporary folder."""
-    if location and not location.startswith("@") and (running_catalog_job.get() or runtime.deployment.id):
-        return read_catalog().absolute(location)
-    return location
+    if not (running_catalog_job.get() or runtime.deployment.id):
+        return options
+    locations = {
+        field.name: vars(options)[field.name] for field in fields_of(type(options)) if field.is_location
+    }
+    paths = {name: path for name, path in locations.items() if path and not path.startswith("@")}
+    catalog = read_catalog()
+    return replace(options, **{name: catalog.absolute(path) for name, path in paths.items()})

@@ -143,6 +143,6 @@ def test_convert_writes_over_no_labels(labels, tmp_path):
     first, second = saved(labels, tmp_path / "first.csv"), save(tmp_path / "second.csv", "mine")
     with pytest.raises(UsageError, match="is there already"):
         convert_labels([first], second)
-    assert convert_labels([first], second, replace_target=True).location == str(second)
+    assert convert_labels([first], second, replace=True).location == str(second)
     with pytest.raises(UsageError, match=r"must end in \.csv"):
         convert_labels([first], tmp_path / "export.json")

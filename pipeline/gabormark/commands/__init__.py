@@ -1,1 +1,1 @@
-"""Whole jobs: plan, fan out on Dask, collect."""
+"""The commands. Each has one record in `options.py`, and one function in a module of its own name."""

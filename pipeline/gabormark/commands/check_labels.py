@@ -9,9 +9,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gabormark.commands.options import CheckLabelsOptions
+from gabormark.commands.record import command
 from gabormark.data import storage
 from gabormark.data.archive.stills import UnreadableSource, decode_still
-from gabormark.data.catalog.catalog import Location, open_labels
+from gabormark.data.catalog.catalog import open_labels
 from gabormark.data.labels.doubts import outside, shape_doubts
 from gabormark.data.labels.read import read_labels
 from gabormark.data.labels.records import LabelledImage, LabelSet
@@ -77,19 +79,13 @@ class _File(NamedTuple):
     digest: bytes
 
 
-def check_labels(
-    labels: Location,
-    *,
-    images: Location | None = None,
-    kind: str | None = None,
-    sheet: Location = "contact-sheet.jpg",
-) -> LabelCheck:
-    """Read labels and every image that they name, and draw the objects to `sheet`, a .jpg or a .png."""
-    sheet = storage.absolute(sheet)
+@command(CheckLabelsOptions)
+def check_labels(options: CheckLabelsOptions) -> LabelCheck:
+    sheet = storage.absolute(options.sheet)
     extension = posixpath.splitext(sheet)[1].lower()
     if extension not in (".jpg", ".jpeg", ".png"):
         raise UsageError(f"--sheet takes a file whose name ends in .jpg or .png, not {sheet}.")
-    entry = open_labels(labels, images=images, kind=kind)
+    entry = open_labels(options.labels, images=options.images, kind=options.kind)
     labelled = read_labels(entry.path, images=entry.images, kind=entry.kind, strict=False)
     points = labelled.points
     if any(image.location == sheet for image in labelled.images):

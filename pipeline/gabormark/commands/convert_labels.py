@@ -1,11 +1,12 @@
 """Write labels of any format as our CSV."""
 
 import posixpath
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+from gabormark.commands.options import ConvertLabelsOptions
+from gabormark.commands.record import command
 from gabormark.data import storage
-from gabormark.data.catalog.catalog import Location, open_labels, resolve
+from gabormark.data.catalog.catalog import open_labels, resolve
 from gabormark.data.labels.read import read_labels
 from gabormark.data.labels.records import LabelledImage, LabelSet
 from gabormark.data.labels.write import labels_csv
@@ -26,17 +27,10 @@ class Conversion:
         return [f"Wrote {objects} in {images} to {self.location}"]
 
 
-def convert_labels(
-    sources: Sequence[Location],
-    target: Location,
-    *,
-    images: Location | None = None,
-    kind: str | None = None,
-    replace_target: bool = False,
-) -> Conversion:
-    """Several sources are merged. Where they share an image, the last one's labels count."""
-    location = resolve(target, "labels")
-    entries = [open_labels(source, images=images, kind=kind) for source in sources]
+@command(ConvertLabelsOptions)
+def convert_labels(options: ConvertLabelsOptions) -> Conversion:
+    location = resolve(options.target, "labels")
+    entries = [open_labels(source, images=options.images, kind=options.kind) for source in options.sources]
     if not location.lower().endswith(".csv"):
         raise UsageError(f"The last argument is the file to write, and must end in .csv, not {location}.")
     sets = [read_labels(entry.path, images=entry.images, kind=entry.kind) for entry in entries]
@@ -51,7 +45,7 @@ def convert_labels(
     merged = LabelSet(sets[0].landmarks, tuple(renamed))
     data = labels_csv(merged)
     # A merge whose target was forgotten would otherwise lose its last source.
-    if not replace_target and storage.exists(location) and storage.read_bytes(location) != data:
+    if not options.replace and storage.exists(location) and storage.read_bytes(location) != data:
         raise UsageError(f"{location} is there already. Name a new file, or give --replace.")
     storage.write_bytes(location, data)
     return Conversion(location, merged)

@@ -3,16 +3,17 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from io import BytesIO
-from typing import Literal, get_args
+from typing import Literal
 
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+from gabormark.commands.options import CropsOptions
+from gabormark.commands.record import command
 from gabormark.data import storage
 from gabormark.data.archive.source import is_video
 from gabormark.data.archive.stills import MAX_PIXELS
-from gabormark.data.catalog.catalog import Location
 from gabormark.data.results.results import Results, open_results
 from gabormark.data.results.rows import SCHEMAS
 from gabormark.engine.cluster import open_cluster
@@ -60,34 +61,28 @@ class _Plan:
     format: Format
 
 
-def crops(
-    results: Location,
-    out: Location = "crops",
-    *,
-    size: tuple[int, int] | None = None,
-    margin: float | None = None,
-    min_probability: float = 0.0,
-    format: Format = "png",
-    archive: Location | None = None,
-    workers: int | None = None,
-    scheduler: str | None = None,
-) -> Crops:
-    """Write each object to `out` as SOURCE_FRAME_OBJECT.png, upright, and list them in crops.parquet.
-
-    `size` is width, height: by default, as labelled. `margin` is the room on each side, as a share of the
-    object's longer side: by default none for four corners, and else 0.25.
-    """
-    _check_options(size, margin, min_probability, format)
-    reader = FoundReader(open_results(results))
-    rectifier = _rectifier(reader.results, size, margin)
+@command(CropsOptions)
+def crops(options: CropsOptions) -> Crops:
+    """Each is written as SOURCE_FRAME_OBJECT.png, and listed in crops.parquet."""
+    if options.size and not (min(options.size) >= 1 and options.size[0] * options.size[1] <= MAX_PIXELS):
+        raise UsageError(f"--size must be from 1 pixel to {MAX_PIXELS // 10**6} megapixels.")
+    reader = FoundReader(open_results(options.results))
+    rectifier = _rectifier(reader.results, options.size, options.margin)
     plan = _Plan(
-        needed_root(reader.results, archive), storage.absolute(out), rectifier, min_probability, format
+        needed_root(reader.results, options.archive),
+        storage.absolute(options.out),
+        rectifier,
+        options.min_probability,
+        options.format,
     )
     check_picture_folder(plan.folder, reader.results)
     index, unreadable, written = BytesIO(), dict[str, str](), 0
-    with open_cluster(workers, scheduler) as cluster, pq.ParquetWriter(index, _INDEX_SCHEMA) as writer:
+    with (
+        open_cluster(options.workers, options.scheduler) as cluster,
+        pq.ParquetWriter(index, _INDEX_SCHEMA) as writer,
+    ):
         rows: list[dict[str, object]] = []
-        batches = _batches(reader, min_probability)
+        batches = _batches(reader, options.min_probability)
         for done, reasons in cluster.map(_crop_batch, batches, plan, description="Cropping"):
             rows += done
             written += len(done)
@@ -100,19 +95,6 @@ def crops(
         raise GabormarkError(" ".join([*unreadable_lines(unreadable), f"They were sought in {plan.root}."]))
     storage.write_bytes(storage.join(plan.folder, INDEX), index.getvalue())
     return Crops(plan.folder, written, rectifier.size, unreadable)
-
-
-def _check_options(
-    size: tuple[int, int] | None, margin: float | None, probability: float, format: str
-) -> None:
-    if size and not (min(size) >= 1 and size[0] * size[1] <= MAX_PIXELS):
-        raise UsageError(f"--size must be from 1 pixel to {MAX_PIXELS // 10**6} megapixels.")
-    if margin is not None and not 0 <= margin <= 5:
-        raise UsageError(f"--margin is a share of the object's size, from 0 to 5, not {margin}.")
-    if not 0 <= probability <= 1:
-        raise UsageError(f"--min-probability must be from 0 to 1, not {probability}.")
-    if format not in get_args(Format):
-        raise UsageError(f"--format takes png or jpg, not {format}.")
 
 
 def _rectifier(results: Results, size: tuple[int, int] | None, margin: float | None) -> Rectifier:

@@ -10,19 +10,19 @@ from dataclasses import dataclass, field, replace
 from itertools import chain, islice
 from typing import Any
 
+from gabormark.commands.options import CubesOptions
+from gabormark.commands.record import command
 from gabormark.data.archive.listing import Listing
 from gabormark.data.archive.source import Source
-from gabormark.data.archive.times import Moment
-from gabormark.data.catalog.catalog import Location, open_archive, resolve
+from gabormark.data.catalog.catalog import open_archive, resolve
 from gabormark.data.cubes.reader import is_cubes
 from gabormark.data.cubes.writer import CubeWriter, create_store
 from gabormark.data.model_file.container import read_model
 from gabormark.data.results.lease import hold_lease
-from gabormark.engine.cluster import Cluster, check_cluster_choice, open_cluster
+from gabormark.engine.cluster import Cluster, open_cluster
 from gabormark.engine.cube_tasks import Order, Piece, fill, survey
 from gabormark.engine.isolation import pack, run_isolated, unpack
 from gabormark.engine.progress import show_progress
-from gabormark.engine.scoring.work import check_reading
 from gabormark.errors import GabormarkError
 
 # A round ends at whichever comes first, for each worker.
@@ -65,37 +65,29 @@ class CubesSummary:
         return lines + [f"  {failure}" for failure in self.failures]
 
 
-def cubes(
-    model: Location,
-    archive: Location,
-    out: Location,
-    *,
-    every: int = 1,
-    since: Moment | None = None,
-    until: Moment | None = None,
-    timeout: float = 120.0,
-    workers: int | None = None,
-    scheduler: str | None = None,
-) -> CubesSummary:
-    """Store the cube of each new or changed frame of `archive`, by `model`'s bank, in `out`."""
-    check_cluster_choice(workers, scheduler)
-    check_reading(every, timeout)
-    started, summary = time.monotonic(), CubesSummary(resolve(out, "cubes"))
-    loaded = read_model(resolve(model, "models"))
-    listing = Listing(open_archive(archive, since=since, until=until))
+@command(CubesOptions)
+def cubes(options: CubesOptions) -> CubesSummary:
+    started, summary = time.monotonic(), CubesSummary(resolve(options.out, "cubes"))
+    loaded = read_model(resolve(options.model, "models"))
+    listing = Listing(open_archive(options.archive, since=options.since, until=options.until))
     listed = iter(listing)
     first = list(islice(listed, 1))  # a mistyped archive must fail before the store is bound to it
     if not first and not is_cubes(summary.location):
         raise GabormarkError(f"There are no images or videos to store in {listing.archive.location}.")
-    create_store(summary.location, loaded, listing.archive.location, every)
+    create_store(summary.location, loaded, listing.archive.location, options.every)
     with (
         hold_lease(summary.location) as lease,
-        open_cluster(workers, scheduler) as cluster,
+        open_cluster(options.workers, options.scheduler) as cluster,
         show_progress("Storing cubes") as advance,
     ):
         writer = CubeWriter(summary.location, loaded)
         order = Order(
-            listing.archive, every, timeout, loaded.sampling, summary.location, lease.manifest.holder
+            listing.archive,
+            options.every,
+            options.timeout,
+            loaded.sampling,
+            summary.location,
+            lease.manifest.holder,
         )
         pending = _pending(chain(first, listed), writer, summary)
         while sources := list(_round(pending, cluster.workers)):

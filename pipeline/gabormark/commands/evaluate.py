@@ -6,9 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from gabormark.commands.options import EvaluateOptions
+from gabormark.commands.record import command
 from gabormark.data import storage
 from gabormark.data.archive.stills import UnreadableSource, decode_still
-from gabormark.data.catalog.catalog import Location, open_labels, resolve
+from gabormark.data.catalog.catalog import open_labels, resolve
 from gabormark.data.labels.read import read_labels
 from gabormark.data.labels.records import LabelledImage, LabelSet, folded
 from gabormark.data.model_file.container import read_model
@@ -74,28 +76,15 @@ class Evaluation:
         return warnings
 
 
-def evaluate(
-    model: Location,
-    labels: Location,
-    *,
-    images: Location | None = None,
-    kind: str | None = None,
-    unit: str | Sequence[str] | None = None,
-    report: Location | None = None,
-    workers: int | None = None,
-    scheduler: str | None = None,
-) -> Evaluation:
-    """Run a model on labelled images, and measure how close it comes.
-
-    `unit` names the two landmarks whose distance is one unit of error, as a pair or as "A,B"; by
-    default they are the two farthest apart. `report` is where to write an HTML page.
-    """
-    trained = read_model(resolve(model, "models"))
-    ends = _unit(trained, unit)
-    entry = open_labels(labels, images=images, kind=kind)
+@command(EvaluateOptions)
+def evaluate(options: EvaluateOptions) -> Evaluation:
+    """`unit` is a pair of names, or "A,B"."""
+    trained = read_model(resolve(options.model, "models"))
+    ends = _unit(trained, options.unit)
+    entry = open_labels(options.labels, images=options.images, kind=options.kind)
     labelled = read_labels(entry.path, images=entry.images, kind=entry.kind, held_out=True)
     cases, ignored = _in_models_order(labelled, trained.landmarks, entry.path)
-    outcomes = _find_everywhere(trained, cases, workers, scheduler)
+    outcomes = _find_everywhere(trained, cases, options.workers, options.scheduler)
     unreadable = {image.name: o for image, o in zip(cases, outcomes, strict=True) if isinstance(o, str)}
     if len(unreadable) == len(cases):
         raise GabormarkError(f"No image of {entry.path} can be read. {outcomes[0]} Is --images right?")
@@ -110,7 +99,7 @@ def evaluate(
         measures=measure(truth, [findings or _NOTHING for findings in found], ends, shape=trained.shape),
         unreadable=unreadable,
         ignored=ignored,
-        report=storage.absolute(report) if report else None,
+        report=storage.absolute(options.report) if options.report else None,
     )
     if evaluation.report:
         from gabormark.report.evaluation import evaluation_page  # matplotlib is slow to import

@@ -3,8 +3,9 @@
 import json
 import posixpath
 from dataclasses import dataclass
-from typing import Literal, get_args
 
+from gabormark.commands.options import ExportOptions
+from gabormark.commands.record import command
 from gabormark.data import storage
 from gabormark.data.archive.source import is_video
 from gabormark.data.catalog.catalog import Location, open_labels
@@ -24,8 +25,6 @@ from gabormark.report.found import FoundFrame, FoundReader, needed_root, with_pi
 from gabormark.report.pictures import encode
 from gabormark.report.text import counted, unreadable_lines
 from gabormark.report.uncertain import least_certain
-
-Format = Literal["coco", "label-studio"]
 
 _Names = dict[tuple[str, int], str]  # for each source and frame, its image's name
 
@@ -52,28 +51,11 @@ class Export:
         ]
 
 
-def export(
-    results: Location,
-    out: Location = "predictions.json",
-    *,
-    format: Format = "coco",
-    limit: int = 10_000,
-    without: Location | None = None,
-    copy_images: bool = False,
-    kind: str = "object",
-    archive: Location | None = None,
-) -> Export:
-    """Write the `limit` least certain frames as COCO keypoints or as Label Studio pre-annotations.
-
-    `without` are labels whose images to leave out. `kind` names the object. With `copy_images`, or if
-    any frame is from a video, the images are written to a folder beside the file.
-    """
-    if format not in get_args(Format):
-        raise UsageError(f"--format takes coco or label-studio, not {format}.")
-    if limit < 1:
-        raise UsageError(f"--limit must be at least 1, not {limit}.")
-    reader = FoundReader(open_results(results))
-    location, folder = storage.absolute(out), needed_root(reader.results, archive)
+@command(ExportOptions)
+def export(options: ExportOptions) -> Export:
+    """If any frame is from a video, the images are always written to a folder beside the file."""
+    reader = FoundReader(open_results(options.results))
+    location, folder = storage.absolute(options.out), needed_root(reader.results, options.archive)
     stem, extension = posixpath.splitext(location)
     if extension.lower() != ".json":
         raise UsageError(f"--out takes a file whose name ends in .json, not {location}.")
@@ -81,12 +63,14 @@ def export(
         raise UsageError(
             f"{location} is there already, and is not an export of predictions. Name another file."
         )
-    rows, available = least_certain(reader, limit, _labelled_sources(without, folder) if without else ())
+    rows, available = least_certain(
+        reader, options.limit, _labelled_sources(options.without, folder) if options.without else ()
+    )
     if not rows:
         raise GabormarkError(f"{reader.results.location} has no scored frame to export.")
     frames, unreadable = reader.with_points(rows), dict[str, str]()
     names = {(frame.source, frame.frame): frame.source for frame in frames}
-    if copy_images or any(is_video(frame.source) for frame in frames):
+    if options.copy_images or any(is_video(frame.source) for frame in frames):
         root, folder = folder, f"{stem}-images"
         check_picture_folder(folder, reader.results)
         names, unreadable = _copy_images(frames, root, folder)
@@ -95,8 +79,8 @@ def export(
         for frame, certainty in zip(frames, rows["certainty"].to_pylist(), strict=True)
         if (frame.source, frame.frame) in names
     ]
-    predictions = Predictions(reader.results.landmarks, kind, folder, images)
-    config = None if format == "coco" else f"{stem}-interface.xml"
+    predictions = Predictions(reader.results.landmarks, options.kind, folder, images)
+    config = None if options.format == "coco" else f"{stem}-interface.xml"
     if config:
         storage.write_bytes(config, label_studio_config(predictions))
     document = (

@@ -1,15 +1,26 @@
 """Put a newly trained model in use, if it is at least as good as the one in use."""
 
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Annotated, NamedTuple
 
 from gabormark.commands.evaluate import evaluate
+from gabormark.commands.options import Labels, OnCluster, ReadsLabels
+from gabormark.commands.record import Argument, command
 from gabormark.data import storage
 from gabormark.data.catalog.catalog import Location, resolve
 from gabormark.data.model_file.container import read_model
 from gabormark.errors import GabormarkError
 from gabormark.method.models.measure import farthest_pair
 from gabormark.method.models.model import Model
+
+
+@dataclass(frozen=True)
+class PromoteOptions(ReadsLabels, OnCluster):
+    """Evaluate two models on the same labels, and move the new one over the one in use unless it is worse."""
+
+    challenger: Annotated[Location, Argument("The new model.")]
+    model: Annotated[Location, Argument("The model in use.")]
+    labels: Labels
 
 
 class Merit(NamedTuple):
@@ -50,12 +61,10 @@ class Promotion:
         ]
 
 
-def promote(challenger: Location, model: Location, labels: Location, **options: Any) -> Promotion:
-    """Evaluate both models on `labels`, and move `challenger` over `model` unless it is worse.
-
-    The replaced model is kept beside it, as `MODEL.previous`. `options` go to `evaluate`.
-    """
-    new, old = resolve(challenger, "models"), resolve(model, "models")
+@command(PromoteOptions)
+def promote(options: PromoteOptions) -> Promotion:
+    """The replaced model is kept beside the new one, as `MODEL.previous`."""
+    new, old = resolve(options.challenger, "models"), resolve(options.model, "models")
     in_use = read_model(old) if storage.exists(old) else None
     if in_use and set(in_use.landmarks) != set(read_model(new).landmarks):
         raise GabormarkError(
@@ -63,9 +72,7 @@ def promote(challenger: Location, model: Location, labels: Location, **options: 
             "Give the new model a name of its own."
         )
     unit = _unit(in_use or read_model(new))  # each model's own default could differ
-    promotion = Promotion(
-        old, _merit(new, labels, unit, options), _merit(old, labels, unit, options) if in_use else None
-    )
+    promotion = Promotion(old, _merit(new, unit, options), _merit(old, unit, options) if in_use else None)
     if promotion.replaced:
         if in_use and in_use.identity != read_model(new).identity:
             storage.write_bytes(f"{old}.previous", storage.read_bytes(old))
@@ -79,12 +86,20 @@ def _unit(model: Model) -> tuple[str, str]:
     return model.landmarks[first], model.landmarks[second]
 
 
-def _merit(model: str, labels: Location, unit: tuple[str, str], options: dict[str, Any]) -> Merit:
-    evaluation = evaluate(model, labels, unit=unit, **options)
+def _merit(model: str, unit: tuple[str, str], options: PromoteOptions) -> Merit:
+    evaluation = evaluate(
+        model,
+        options.labels,
+        images=options.images,
+        kind=options.kind,
+        unit=unit,
+        workers=options.workers,
+        scheduler=options.scheduler,
+    )
     measures = evaluation.measures
     if evaluation.unreadable or not len(measures.found):
         raise GabormarkError(
-            f"The models cannot be compared on {labels}: it needs objects, and every image readable. "
+            f"The models cannot be compared on {options.labels}: it needs objects, and every image readable. "
             "Run `gabormark labels check` on it."
         )
     return Merit(measures.within(0.05), int((~measures.found).sum()), int(measures.false_alarms.sum()))

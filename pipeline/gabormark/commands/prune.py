@@ -4,8 +4,9 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from zoneinfo import ZoneInfo
 
-from gabormark.data.archive.times import Moment, parse_moment
-from gabormark.data.catalog.catalog import Location
+from gabormark.commands.options import PruneOptions
+from gabormark.commands.record import command
+from gabormark.data.archive.times import parse_moment
 from gabormark.data.results.lease import hold_lease
 from gabormark.data.results.manifest import UNDATED, Manifest, Part
 from gabormark.data.results.parts import Build, build_part, count_old_frames, publication
@@ -33,15 +34,13 @@ class PruneSummary:
         ]
 
 
-def prune(results: Location, before: Moment, *, dry_run: bool = False) -> PruneSummary:
-    """Remove every frame from before a time, which is in the archive's zone unless it says.
-
-    A frame with no `time` is as old as its file was when it was scored.
-    """
-    opened = open_results(results)
+@command(PruneOptions)
+def prune(options: PruneOptions) -> PruneSummary:
+    """`before` is in the archive's zone unless it says. A frame with no time is as old as its file was."""
+    opened = open_results(options.results)
     assert opened.manifest.archive
-    location, moment = opened.location, parse_moment(before, ZoneInfo(opened.manifest.archive.zone))
-    if dry_run:
+    location, moment = opened.location, parse_moment(options.before, ZoneInfo(opened.manifest.archive.zone))
+    if options.dry_run:
         manifest, old = opened.manifest, _old_frames(location, opened.manifest, moment)
     else:
         with hold_lease(location) as lease:
@@ -55,7 +54,7 @@ def prune(results: Location, before: Moment, *, dry_run: bool = False) -> PruneS
                     lease.commit(pruned_before=mark, **publication(lease.manifest.parts, built))
                     advance(len(built))
     removed, held = sum(count for _, count in old), sum(part.rows.get("frames", 0) for part in manifest.parts)
-    return PruneSummary(location, moment, removed, held - removed, dry_run)
+    return PruneSummary(location, moment, removed, held - removed, options.dry_run)
 
 
 def _old_frames(results: str, manifest: Manifest, before: datetime) -> list[tuple[Part, int]]:

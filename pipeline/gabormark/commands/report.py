@@ -3,6 +3,8 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from gabormark.commands.options import ReportOptions
+from gabormark.commands.record import command
 from gabormark.data import storage
 from gabormark.data.catalog.catalog import Location
 from gabormark.data.results.results import open_results
@@ -40,12 +42,12 @@ class Report:
         ]
 
 
-def report(results: Location, out: Location = "report.html", *, archive: Location | None = None) -> Report:
-    """Write one HTML page that works offline. `archive` is where the sources are now, if they have moved."""
-    reader = FoundReader(open_results(results))
+@command(ReportOptions)
+def report(options: ReportOptions) -> Report:
+    reader = FoundReader(open_results(options.results))
     surveyed = survey(reader, reader.results.parts, _PAGE_PICTURES)
-    figures = gallery_figures(reader, surveyed, pictures_root(reader.results, archive))
-    location = storage.absolute(out)
+    figures = gallery_figures(reader, surveyed, pictures_root(reader.results, options.archive))
+    location = storage.absolute(options.out)
     storage.write_bytes(location, results_page(reader, surveyed, figures))
     absent = sum(figure.pixels is None for shown in figures.values() for figure in shown)
     return Report(location, **surveyed.totals, without_picture=absent, best=tuple(_best(reader, surveyed)))

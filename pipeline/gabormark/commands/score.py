@@ -4,8 +4,9 @@ import time
 from collections.abc import Iterator
 from dataclasses import replace
 from datetime import UTC, datetime
-from typing import get_args
 
+from gabormark.commands.options import ScoreOptions
+from gabormark.commands.record import command
 from gabormark.data import storage
 from gabormark.data.archive.listing import Archive
 from gabormark.data.archive.times import Moment
@@ -19,7 +20,6 @@ from gabormark.data.results.manifest import (
     ArchiveRecord,
     Lineage,
     Manifest,
-    OnChange,
     Recipe,
     Run,
     model_location,
@@ -27,14 +27,14 @@ from gabormark.data.results.manifest import (
 from gabormark.data.results.parts import stage_empty_parts
 from gabormark.data.results.publisher import Publisher
 from gabormark.data.results.results import Results
-from gabormark.engine.cluster import check_cluster_choice, local_worker_count, open_cluster
+from gabormark.engine.cluster import local_worker_count, open_cluster
 from gabormark.engine.progress import show_progress
 from gabormark.engine.scoring.batches import Batches
 from gabormark.engine.scoring.dispatch import Dispatcher
 from gabormark.engine.scoring.estimate import estimate
 from gabormark.engine.scoring.pending import Backlog, read_ledger
 from gabormark.engine.scoring.summary import ScoreSummary
-from gabormark.engine.scoring.work import FAILURES_SHOWN, Pending, Reading, Writing, check_reading
+from gabormark.engine.scoring.work import FAILURES_SHOWN, Pending, Reading, Writing
 from gabormark.engine.task import installed_version
 from gabormark.errors import GabormarkError, UsageError
 from gabormark.locator import check_ranking
@@ -44,72 +44,48 @@ RETRY_SECONDS = (1.0, 4.0)  # before each further try of the sources that storag
 RUNS_KEPT = 20
 
 
-def score(
-    model: Location,
-    archive: Location,
-    out: Location,
-    *,
-    top_k: int = 5,
-    min_confidence: float = 0.0,
-    objects_only: bool = False,
-    every: int = 1,
-    since: Moment | None = None,
-    until: Moment | None = None,
-    on_change: OnChange | None = None,
-    retry_failed: bool = False,
-    timeout: float = 120.0,
-    dry_run: bool = False,
-    workers: int | None = None,
-    scheduler: str | None = None,
-) -> ScoreSummary:
-    """Find `model`'s landmarks in each new or changed source of `archive`, and add the rows to `out`.
-
-    Where `out` was scored by another model or other settings, `on_change` must be "keep" or "rescore".
-    A frame that takes more than `timeout` seconds twice is recorded as failed.
-    """
-    check_cluster_choice(workers, scheduler)
-    check_ranking(top_k, min_confidence)
-    started, results, model = datetime.now(UTC), resolve(out, "results"), resolve(model, "models")
+@command(ScoreOptions)
+def score(options: ScoreOptions) -> ScoreSummary:
+    """A frame that takes more than `timeout` seconds twice is recorded as failed."""
+    check_ranking(options.top_k, options.min_confidence)
+    started, results, model = (
+        datetime.now(UTC),
+        resolve(options.out, "results"),
+        resolve(options.model, "models"),
+    )
     loaded = read_model(model)
     recipe = Recipe(
         model=loaded.identity,
-        top_k=top_k,
-        min_confidence=min_confidence,
-        objects_only=objects_only,
-        every=every,
+        top_k=options.top_k,
+        min_confidence=options.min_confidence,
+        objects_only=options.objects_only,
+        every=options.every,
     )
-    _check_options(loaded, recipe, on_change, timeout)
-    backlog = Backlog(*_open(archive, loaded, since, until))
+    if options.objects_only and loaded.settings.preset == "paper":
+        raise UsageError("--objects-only would keep nothing, since a `paper` model finds no objects.")
+    backlog = Backlog(*_open(options.archive, loaded, options.since, options.until))
     if backlog.is_empty and not storage.exists(backlog.archive.root) and not read_manifest(results):
         # On S3, a mistyped folder looks like one whose files have all expired.
         raise GabormarkError(f"There is no archive at {backlog.archive.root}: nothing is stored there.")
-    reading = Reading(backlog.archive, backlog.cubes, model, recipe, timeout)
+    reading = Reading(backlog.archive, backlog.cubes, model, recipe, options.timeout)
     use = Lineage(recipe=recipe, model_location=model, since=started, version=installed_version())
 
     def begin(before: Manifest) -> tuple[Manifest, Iterator[Pending]]:
-        manifest = admit(Results(results, before), _record(backlog), loaded.landmarks, use, on_change)
+        manifest = admit(Results(results, before), _record(backlog), loaded.landmarks, use, options.on_change)
         ledger = read_ledger(Results(results, manifest), backlog.archive)
-        return manifest, backlog.select(ledger, manifest, retry_failed=retry_failed)
+        return manifest, backlog.select(ledger, manifest, retry_failed=options.retry_failed)
 
-    if dry_run:
+    if options.dry_run:
         work = estimate(begin(read_manifest(results) or Manifest())[1], reading)
-        summary = ScoreSummary(results, _count_workers(workers, scheduler), estimate=work)
+        summary = ScoreSummary(results, _count_workers(options.workers, options.scheduler), estimate=work)
     else:
         with hold_lease(results) as lease:
             manifest, pending = begin(lease.manifest)
             reading = replace(reading, model=_commit_start(lease, manifest, loaded))
-            summary = _run(lease, Batches(pending), reading, workers, scheduler)
+            summary = _run(lease, Batches(pending), reading, options.workers, options.scheduler)
             summary = replace(summary, seconds=(datetime.now(UTC) - started).total_seconds())
             _commit_end(lease, started, summary)
     return replace(summary, skipped=backlog.skipped, ignored=backlog.ignored)
-
-
-def _check_options(model: Model, recipe: Recipe, on_change: str | None, timeout: float) -> None:
-    check_reading(recipe.every, timeout)
-    if on_change not in (None, *get_args(OnChange)):
-        raise UsageError(f"--on-change must be keep or rescore, not {on_change}.")
-    if recipe.objects_only and model.settings.preset == "paper":
-        raise UsageError("--objects-only would keep nothing, since a `paper` model finds no objects.")
 
 
 def _open(

@@ -11,9 +11,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pydantic_core import to_jsonable_python
 
+from gabormark.commands.options import StatusOptions
+from gabormark.commands.record import command
 from gabormark.data.archive.listing import Archive
 from gabormark.data.archive.pattern import PathPattern, Window
-from gabormark.data.catalog.catalog import Location
 from gabormark.data.cubes.reader import CubeStore
 from gabormark.data.results.lease import has_ended_here
 from gabormark.data.results.manifest import Holder, Lineage, Run
@@ -128,9 +129,10 @@ def _when(time: datetime | None) -> str:
     return f"{time:%Y-%m-%d %H:%M:%S} UTC" if time else "an unknown time"
 
 
-def status(results: Location, *, pending: bool = True) -> Status:
-    """Read results, even during a run. `pending` lists the archive too, in the latest run's window."""
-    opened = open_results(results)
+@command(StatusOptions)
+def status(options: StatusOptions) -> Status:
+    """It may be called during a run. `pending` lists the archive in the latest run's window."""
+    opened = open_results(options.results)
     manifest = opened.manifest
     assert manifest.archive
     found = Status(
@@ -146,7 +148,7 @@ def status(results: Location, *, pending: bool = True) -> Status:
     ledger = read_ledger(opened, None)
     known, found.pruned_sources = ledger.count_sources()
     found.sources = known - found.pruned_sources
-    if pending:
+    if options.pending:
         try:
             found.pending = sum(1 for _ in _backlog(opened).select(ledger, manifest))
         except GabormarkError as error:

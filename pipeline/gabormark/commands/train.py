@@ -1,13 +1,14 @@
 """Learn a model from labelled images."""
 
 import time
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+from gabormark.commands.options import TrainOptions
+from gabormark.commands.record import command
 from gabormark.commands.training import fingerprint, model_target, open_workspace, training_labels
-from gabormark.data.catalog.catalog import Location, resolve
+from gabormark.data.catalog.catalog import resolve
 from gabormark.data.model_file.container import write_model
-from gabormark.data.training.settings_file import GivenSettings, read_settings
+from gabormark.data.training.settings_file import read_settings
 from gabormark.engine.cluster import open_cluster
 from gabormark.method.models.model import Model
 from gabormark.method.presets import fit_model
@@ -42,32 +43,21 @@ class Training:
         ]
 
 
-def train(
-    labels: Location,
-    out: Location,
-    *,
-    images: Location | None = None,
-    kind: str | None = None,
-    preset: str | None = None,
-    rotation: float | None = None,
-    scale: Sequence[float] | None = None,
-    settings: GivenSettings = None,
-    keep_cubes: Location | None = None,
-    workers: int | None = None,
-    scheduler: str | None = None,
-) -> Training:
-    """Learn the landmarks of `labels`, and write the model to `out`.
-
-    `settings` is a YAML file or a mapping; `preset`, `rotation` and `scale` take the place of its keys.
-    `keep_cubes` is where to keep the Zarr store of training cubes and samples.
-    """
+@command(TrainOptions)
+def train(options: TrainOptions) -> Training:
+    """`settings` is a YAML file or a mapping. `preset`, `rotation` and `scale` take the place of its keys."""
     started = time.monotonic()
-    chosen = read_settings(settings, preset=preset, rotation=rotation, scale=scale)
-    location, cubes = model_target(out), resolve(keep_cubes, "cubes") if keep_cubes else None
-    labelled = training_labels(labels, images, kind)
-    with open_cluster(workers, scheduler) as cluster:
+    chosen = read_settings(
+        options.settings, preset=options.preset, rotation=options.rotation, scale=options.scale
+    )
+    location, cubes = (
+        model_target(options.out),
+        resolve(options.keep_cubes, "cubes") if options.keep_cubes else None,
+    )
+    labelled = training_labels(options.labels, options.images, options.kind)
+    with open_cluster(options.workers, options.scheduler) as cluster:
         trained_on = fingerprint(labelled, cluster)
-        with open_workspace(cluster, beside=location if scheduler else None, keep=cubes) as workspace:
+        with open_workspace(cluster, beside=location if options.scheduler else None, keep=cubes) as workspace:
             model, suspects = fit_model(labelled.images, labelled.landmarks, chosen, workspace)
     model = write_model(replace(model, fingerprint=trained_on), location)
     counts = len(labelled.images), len(labelled.points)

@@ -1,15 +1,16 @@
 """Search for the best bank and working size by cross-validation, and train with them."""
 
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from gabormark.commands.options import TuneOptions
+from gabormark.commands.record import command
 from gabormark.commands.training import fingerprint, model_target, open_workspace, read_grey, training_labels
-from gabormark.data.catalog.catalog import Location
 from gabormark.data.labels.records import LabelSet
 from gabormark.data.model_file.container import write_model
-from gabormark.data.training.settings_file import GivenSettings, read_settings
+from gabormark.data.training.settings_file import read_settings
 from gabormark.data.training.trials import TrialLog
 from gabormark.engine.cluster import Cluster, open_cluster
 from gabormark.engine.progress import show_progress
@@ -68,35 +69,22 @@ class Tuning:
             best = max(best, trial.merit)
 
 
-def tune(
-    labels: Location,
-    out: Location,
-    *,
-    images: Location | None = None,
-    kind: str | None = None,
-    preset: str | None = None,
-    rotation: float | None = None,
-    scale: Sequence[float] | None = None,
-    settings: GivenSettings = None,
-    minutes: float = 8,
-    workers: int | None = None,
-    scheduler: str | None = None,
-) -> Tuning:
-    """Search from `settings` for about `minutes`, and write the model that cross-validates best to `out`.
-
-    The start and the preset's default are always tried. Trials are kept in `OUT.trials.json`, so that
-    another run goes on where this one stopped.
-    """
-    if not minutes >= 0:
-        raise UsageError(f"--minutes must be at least 0, not {minutes}.")
-    deadline = time.time() + 60 * minutes
-    start = read_settings(settings, preset=preset, rotation=rotation, scale=scale)
+@command(TuneOptions)
+def tune(options: TuneOptions) -> Tuning:
+    """The start and the preset's default are always tried. Trials are kept in `OUT.trials.json`."""
+    deadline = time.time() + 60 * options.minutes
+    start = read_settings(
+        options.settings, preset=options.preset, rotation=options.rotation, scale=options.scale
+    )
     if not start.folds:
         raise UsageError("`tune` chooses by cross-validation, so `folds` cannot be 0.")
-    location, labelled = model_target(out), training_labels(labels, images, kind)
+    location, labelled = (
+        model_target(options.out),
+        training_labels(options.labels, options.images, options.kind),
+    )
     chosen = at_most(MOST_TRIAL_IMAGES, len(labelled.images), start.seed)
     sample = replace(labelled, images=tuple(labelled.images[index] for index in chosen))
-    with open_cluster(workers, scheduler) as cluster:
+    with open_cluster(options.workers, options.scheduler) as cluster:
         trained_on = fingerprint(labelled, cluster)
         log = TrialLog.open(f"{location}.trials.json", f"{trained_on} {installed_version()}")
         earlier, search = set(log.trials), _Search(cluster, cluster.share(sample), log)
@@ -109,7 +97,7 @@ def tune(
             finalists += [trial for trial in baselines if trial.accuracy]
         models = []
         for finalist in dict.fromkeys(trial.settings for trial in finalists):
-            with open_workspace(cluster, beside=location if scheduler else None) as workspace:
+            with open_workspace(cluster, beside=location if options.scheduler else None) as workspace:
                 models.append(fit_model(labelled.images, labelled.landmarks, finalist, workspace)[0])
     model = replace(max(models, key=lambda model: merit(model.accuracy)), fingerprint=trained_on)
     trials, reused = tuple(search.trials.values()), len(earlier & search.trials.keys())

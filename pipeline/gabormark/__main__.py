@@ -1,0 +1,3 @@
+from gabormark.commands.cli import main
+
+main()

@@ -1,3 +1,0 @@
-from gabormark.cli.main import main
-
-main()
