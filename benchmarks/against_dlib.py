@@ -39,12 +39,12 @@ def in_turns(runners: list[Callable[[bytes], object]], files: list[bytes], passe
 
 def by_stage(locator: Locator, files: list[bytes], passes: int) -> list[str]:
     """Milliseconds in each stage: the differences between runs that each go one stage further."""
-    chain, least_score = locator.model.chain, locator.model.calibration.least_score
+    detector, least_score = locator.model.detector, locator.model.calibration.least_score
     runners = [
         decode_still,
         lambda file: Pyramid.of(decode_still(file)),
-        lambda file: chain.screen(Pyramid.of(decode_still(file))),
-        lambda file: chain(Pyramid.of(decode_still(file)), least_score),
+        lambda file: detector.screen(Pyramid.of(decode_still(file))),
+        lambda file: detector(Pyramid.of(decode_still(file)), least_score),
         locator.locate,
     ]
     return [f"{own:.2f}" for own in np.diff(in_turns(runners, files, passes), prepend=0)]

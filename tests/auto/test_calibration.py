@@ -3,12 +3,12 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from gabormark.method.auto.fit.validation import Trial, calibrate
+from gabormark.method.auto.fit.validation import HeldOut, calibrate
 
 
 def trial(scores, matches):
     frame = SimpleNamespace(shapes=np.zeros((matches.count(0), 4)))
-    return Trial(frame, SimpleNamespace(scores=np.array(scores)), np.array(matches))
+    return HeldOut(frame, SimpleNamespace(scores=np.array(scores)), np.array(matches))
 
 
 def trials(objects, mistakes):

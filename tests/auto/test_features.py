@@ -1,4 +1,4 @@
-"""The compiled filters, held to plain NumPy and OpenCV."""
+"""What the Gabor engines of the `auto` preset must be blind to, and must not be."""
 
 import os
 import subprocess
@@ -12,13 +12,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import gabormark
-from gabormark.method.auto.screen import Window
+from gabormark.method.auto.screen import DetectionWindow
 from gabormark.method.auto.sheets import Search, plan_sheets
 from gabormark.method.gabor import dense
 from gabormark.method.gabor.bank import Bank
 from gabormark.method.gabor.pyramid import Pyramid
 from gabormark.method.gabor.sparse import Stencil, jets
-from gabormark.method.gabor.taps import Taps
 from gabormark.method.gabor.view import View
 
 STENCIL = Stencil((0.25, 0.5, 1.0), 4, 0.72, 1.0)
@@ -102,25 +101,13 @@ def test_each_dense_channel_answers_its_own_wave(orientation, octave, wavelength
 @pytest.mark.parametrize("turns", [1, 2, 3])
 def test_turning_the_template_is_turning_the_image(turns):
     grey = texture(5, 121, blur=1)  # its middle pixel is that of cell 15, 15, however it is turned
-    window = Window(10.0, np.array([[0, 0], [3, 1], [-2, 2]]), (0, 0, 0, 0), np.ones(1), True, 1.0)
+    window = DetectionWindow(10.0, np.array([[0, 0], [3, 1], [-2, 2]]), (0, 0, 0, 0), np.ones(1), True, 1.0)
     offsets, signs = window.offsets(30, 30)
     plain, turned = (dense.channels(image[:120, :120], 1.0) for image in (grey, np.rot90(grey, turns)))
     middle = 15 * 30 + 15
     np.testing.assert_allclose(
         plain.take(middle + offsets[turns]) * signs[turns], turned.take(middle + offsets[0]), atol=1e-3
     )
-
-
-@seeded
-@given(st.integers(0, 99), st.integers(1, 30), st.integers(1, 1500))
-def test_taps_are_a_correlation(seed, count, length):
-    random = np.random.default_rng(seed)
-    source = random.standard_normal(length + 40).astype(np.float32)
-    offsets, weights = random.integers(-20, 60, count), random.standard_normal(count)
-    places = np.arange(length)[:, None] + offsets
-    inside = ((places >= 0) & (places < len(source))).all(axis=1)
-    expected = source.take(places, mode="clip") @ weights * inside
-    np.testing.assert_allclose(Taps.of([(offsets, weights)])(source, length)[0], expected, atol=1e-4)
 
 
 @seeded

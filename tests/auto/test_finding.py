@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 import gabormark
+from gabormark.method.auto.detector import Restarts
 from gabormark.method.gabor.pyramid import Pyramid
 from gabormark.method.models.findings import NO_OBJECT
 from gabormark.method.models.measure import measure, object_points
@@ -76,24 +77,23 @@ def test_pose_is_relative_to_the_median_size_and_anticlockwise(model):
     assert after["scale"] / before["scale"] == pytest.approx(1.2, rel=0.03)
 
 
-def test_a_second_look_mends_shapes_that_stopped_short(model, monkeypatch):
-    chain, cases = model.chain, [frame(seed) for seed in range(12)]
+def test_a_second_look_mends_shapes_that_stopped_short(model):
+    detector, cases = model.detector, [frame(seed) for seed in range(12)]
 
-    def exact():
+    def exact(doubtful):
         found = 0
         for grey, (points,) in cases:
             truth = as_complex(points)
             pose = truth[1] - truth[0]
             pose *= truth.std() / abs(pose)
             peak = np.array([truth.mean() + 0.3 * pose]), np.array([0.68 * pose]), np.zeros(1, np.float32)
-            best = replace(chain, screen=lambda _, peak=peak: peak)(Pyramid.of(grey), np.inf).points[0]
+            best = replace(detector, screen=lambda _, peak=peak: peak, restarts=Restarts(doubtful))(
+                Pyramid.of(grey), np.inf
+            ).points[0]
             found += abs(best - truth).max() < 0.1 * abs(pose)
         return found
 
-    monkeypatch.setattr("gabormark.method.auto.detector._DOUBTFUL", (0, 0))
-    once = exact()
-    monkeypatch.setattr("gabormark.method.auto.detector._DOUBTFUL", (-np.inf, np.inf))
-    assert exact() >= once + 2
+    assert exact((-np.inf, np.inf)) >= exact((0, 0)) + 2
 
 
 def test_a_covered_landmark_is_not_visible_and_the_rest_hold(model):
@@ -142,8 +142,8 @@ def test_locating_imports_no_cluster_or_learning_library(auto_model):
 
 
 def test_arrays_that_would_lead_a_compiled_loop_astray_are_refused(model):
-    stage = model.chain.stages[0]
+    stage = model.detector.stages[0]
     with pytest.raises(ValueError, match="do not fit"):
         replace(stage, moves=stage.moves[:, :10])
     with pytest.raises(ValueError, match="disagree"):
-        replace(stage.look.layout, probes=np.array([0, 10**6]))
+        replace(stage.descriptor.layout, probes=np.array([0, 10**6]))

@@ -1,6 +1,7 @@
 import io
 import json
 import zipfile
+from dataclasses import fields
 
 import numpy as np
 import pytest
@@ -8,6 +9,7 @@ import pytest
 from gabormark.data import storage
 from gabormark.data.model_file import container as model_file
 from gabormark.data.model_file.container import model_bytes, read_model, write_model
+from gabormark.data.model_file.schema import KINDS
 from gabormark.data.training.shelf import ZarrShelf
 from gabormark.errors import GabormarkError
 from tests.method.scenes import fit
@@ -43,10 +45,16 @@ def test_a_model_comes_back_as_it_was(model, anywhere):
     assert model_bytes(loaded) == model_bytes(model)
 
 
+@pytest.mark.parametrize("kind", KINDS)
+def test_the_schema_stores_all_that_a_record_holds(kind):
+    record, attributes = KINDS[kind]
+    assert set(attributes.values()) == {field.name for field in fields(record)} - {"identity"}
+
+
 def test_any_zip_tool_shows_the_settings(model):
     with zipfile.ZipFile(io.BytesIO(model_bytes(model))) as archive:
-        fields = json.loads(archive.read("model.json"))["model"]["fields"]
-    assert fields["settings"]["fields"]["preset"] == "paper" and fields["accuracy"]["fields"]["folds"] == 2
+        stored = json.loads(archive.read("model.json"))["model"]
+    assert stored["settings"]["preset"] == "paper" and stored["accuracy"]["folds"] == 2
 
 
 @pytest.mark.parametrize(
@@ -58,7 +66,11 @@ def test_any_zip_tool_shows_the_settings(model):
         lambda data: data[:20_000] + bytes(100) + data[20_100:],
         lambda data: rewritten(data, "model.json", lambda text: b"[]"),
         lambda data: rewritten(data, "model.json", lambda text: b"[" * 100_000),
-        lambda data: rewritten(data, "model.json", lambda text: text.replace(b'"Shifts"', b'"pathlib.Path"')),
+        lambda data: rewritten(
+            data, "model.json", lambda text: text.replace(b'"shifts",', b'"pathlib.Path",')
+        ),
+        lambda data: rewritten(data, "model.json", lambda text: text.replace(b'"gamma"', b'"other"')),
+        lambda data: rewritten(data, "model.json", lambda text: text.replace(b'"cell": 4', b'"cell": 8')),
         lambda data: rewritten(data, "0.npy", pickled_array),
     ],
 )
@@ -73,9 +85,9 @@ def test_a_missing_newer_or_huge_model_is_refused(model, tmp_path, monkeypatch):
     with pytest.raises(GabormarkError, match="There is no model at"):
         read_model(str(path))
     path.write_bytes(
-        rewritten(data, "model.json", lambda text: text.replace(b'"version": 1', b'"version": 2'))
+        rewritten(data, "model.json", lambda text: text.replace(b'"version": 2', b'"version": 3'))
     )
-    with pytest.raises(GabormarkError, match=r"format version 2\. Upgrade"):
+    with pytest.raises(GabormarkError, match=r"format version 3\. Upgrade"):
         read_model(str(path))
     monkeypatch.setattr(model_file, "MAX_BYTES", 10**6)
     path.write_bytes(rewritten(data, "0.npy", lambda _: bytes(2 * 10**6)))

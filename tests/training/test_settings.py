@@ -53,6 +53,10 @@ def test_a_wrong_setting_is_named_with_its_file(read, text, message):
         read(text, preset="paper")
 
 
+def test_both_presets_take_an_object_size(read):
+    assert [read("object_size: 40", preset=preset).object_size for preset in ("auto", "paper")] == [40, 40]
+
+
 def test_a_setting_that_the_preset_would_ignore_is_refused(read):
     with pytest.raises(GabormarkError, match="Add --preset paper"):
         read("ranking: posterior")

@@ -106,6 +106,18 @@ def test_what_cannot_be_tuned_says_why(run, tmp_path):
             run()
 
 
+def test_the_auto_preset_is_tuned_too(sample_folder, tmp_path, scheduler, monkeypatch):
+    monkeypatch.setitem(tuning.LADDERS, "auto", {"objects.points": (8, 24)})
+    rows = (sample_folder / "train.csv").read_text().splitlines()
+    (tmp_path / "labels.csv").write_text("\n".join(rows[:41]))
+    settings = {"folds": 2, "objects": {"stages": 4, "points": 8, "orientations": 2, "effort": 0.05}}
+    options = {"images": sample_folder, "settings": settings, "scheduler": scheduler}
+    tuned = gabormark.tune(tmp_path / "labels.csv", tmp_path / "a.model", **options)
+    assert sorted(trial.settings.objects.points for trial in tuned.trials) == [8, 24]
+    assert merit(tuned.model.accuracy) == max(trial.merit for trial in tuned.trials)
+    assert tuned.model.accuracy.objects_found > 0.5
+
+
 def test_the_command(tmp_path, command, scheduler):
     labels = write_labels(tmp_path, training_scenes(6))
     options = "--preset", "paper", "--minutes", 0, "--scheduler", scheduler

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from gabormark.method.auto.fit.model import fit_objects
+from gabormark.method.auto.fit.model import fit_auto
 from gabormark.method.models.model import Model
 from gabormark.method.models.settings import Settings
 from gabormark.method.models.workspace import Labelled, Workspace
@@ -13,5 +13,5 @@ def fit_model(
     images: Sequence[Labelled], landmarks: Sequence[str], settings: Settings, workspace: Workspace
 ) -> tuple[Model, list[str]]:
     """The model with its cross-validated accuracy, and a line for each label that looks wrong."""
-    fit = fit_paper if settings.preset == "paper" else fit_objects
+    fit = fit_paper if settings.preset == "paper" else fit_auto
     return fit(images, landmarks, settings, workspace)

@@ -11,12 +11,10 @@ from gabormark.method.gabor.view import View
 from gabormark.method.mixtures.mixture import Mixture
 from gabormark.method.mixtures.scorer import Scorer
 
-_CONTRAST_FLOOR = 0.25  # grey levels
-
 
 @dataclass(frozen=True, eq=False)
 class Appearance:
-    """A complex mixture for each landmark, and one for the background."""
+    """A complex mixture for each landmark, and one for the background, over jets of unit energy."""
 
     stencil: Stencil
     mixtures: tuple[Mixture, ...]
@@ -30,7 +28,7 @@ class Appearance:
         """
         unit, has_contrast = unit_jets(self.stencil, view, points, poses)
         components = self.scorer.log_components(unit.reshape(points.size, -1))
-        rows, padding = self._own_components
+        rows, padding = self._component_rows
         own, background = np.logaddexp.reduce(
             components[rows, np.arange(points.size).reshape(points.shape)] + padding
         )
@@ -41,7 +39,7 @@ class Appearance:
         return Scorer([*self.mixtures, self.background])
 
     @cached_property
-    def _own_components(self) -> tuple[np.ndarray, np.ndarray]:
+    def _component_rows(self) -> tuple[np.ndarray, np.ndarray]:
         """The scorer's rows for each landmark and for its background, (components, 2, 1, landmarks), and what
         cancels those that only fill the array.
         """
@@ -54,13 +52,31 @@ class Appearance:
 
 @dataclass(frozen=True, eq=False)
 class Visibility:
-    """A linear classifier for each landmark, (landmarks, features), of its `local_features`."""
+    """A linear classifier for each landmark, whose `weights` are (landmarks, features).
+
+    What hides a landmark may be flatter or busier than it. So beside the stencil's features stands each
+    octave's e = energy_gain · (ln(energy + energy_floor) − the mean of that over the landmarks), and |e|.
+    """
 
     stencil: Stencil
     weights: np.ndarray
+    energy_floor: float = 0.02
+    energy_gain: float = 0.7
 
     def __call__(self, view: View, points: np.ndarray, poses: np.ndarray) -> np.ndarray:
-        return (local_features(self.stencil, view, points, poses) * self.weights.T).sum(axis=1) > 0
+        """Whether each of the points, (N, landmarks), can be seen."""
+        return (self.features(view, points, poses) * self.weights.T).sum(axis=1) > 0
+
+    def features(self, view: View, points: np.ndarray, poses: np.ndarray) -> np.ndarray:
+        """(N, features, landmarks), of which the last is one."""
+        count, landmarks = points.shape
+        responses = self.stencil.responses(view, points, poses)
+        squares = responses[:2].reshape(-1, *responses.shape[2:]) ** 2
+        energies = np.log(squares.sum(axis=0) + self.energy_floor)
+        excess = self.energy_gain * (energies - energies.sum(axis=2, keepdims=True) / landmarks)
+        features = self.stencil.features(responses, spare_columns=landmarks).reshape(count, -1, landmarks)
+        features[:, -1] = 1
+        return np.concatenate([excess, abs(excess), features], axis=1)
 
 
 def unit_jets(
@@ -68,20 +84,5 @@ def unit_jets(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Jets of unit energy, (N, P, D), and whether they have contrast, (N, P)."""
     raw = jets(stencil.responses(view, points, poses))
-    unit, has_contrast = normalise(raw.reshape(-1, *raw.shape[2:]), _CONTRAST_FLOOR)
+    unit, has_contrast = normalise(raw.reshape(-1, *raw.shape[2:]), stencil.contrast_floor)
     return unit.reshape(*points.shape, -1), has_contrast.reshape(points.shape)
-
-
-def local_features(stencil: Stencil, view: View, points: np.ndarray, poses: np.ndarray) -> np.ndarray:
-    """(N, features, P). A cover may be flatter or busier than the landmark, so each octave's energy
-    counts both ways from the object's.
-    """
-    responses = stencil.responses(view, points, poses)
-    squares = responses[:2].reshape(-1, *responses.shape[2:]) ** 2
-    energies = np.log(squares.sum(axis=0) + 0.02)
-    excess = 0.7 * (energies - energies.sum(axis=2, keepdims=True) / points.shape[1])
-    features = stencil.features(responses, spare_columns=points.shape[1]).reshape(
-        len(points), -1, points.shape[1]
-    )
-    features[:, -1] = 1
-    return np.concatenate([excess, abs(excess), features], axis=1)

@@ -9,27 +9,28 @@ from gabormark.method.gabor.compiled import compiled
 from gabormark.method.gabor.sparse import Stencil
 from gabormark.method.gabor.view import View
 
-_SHAPE_GAIN = 50.0  # brings a shape's deviations to the size of its jets, for the ridge's sake
-
 
 @dataclass(frozen=True, eq=False)
-class Look:
-    """A stencil at a layout's probes."""
+class Descriptor:
+    """Shape-indexed features: a stencil's at a layout's probes, each probe's deviation from the mean shape,
+    and a one. `shape_gain` brings the deviations to the size of the jets, since one ridge restrains both.
+    """
 
     stencil: Stencil
     layout: Layout
+    shape_gain: float = 50.0
 
     @property
     def size(self) -> int:
         return (self.stencil.features_a_point + 2) * len(self.layout.probes) + 1
 
     def __call__(self, view: View, shapes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Each shape's features (its probes' jets and deviations from the mean, and a one), and its pose."""
+        """The features, (N, size), and the poses, (N,), of shapes, (N, points)."""
         layout, probes = self.layout, self.layout.probes
         centres, poses = layout.fit(shapes)
         responses = self.stencil.responses(view, shapes.take(probes, axis=1), poses)
         features = self.stencil.features(responses, spare_columns=2 * len(probes) + 1)
-        _add_deviations(shapes, centres, poses, layout.mean, probes, features)
+        _add_deviations(shapes, centres, poses, layout.mean, probes, self.shape_gain, features)
         return features, poses
 
 
@@ -41,21 +42,21 @@ class Stage:
     screen's peaks, and all that score above `threshold`.
     """
 
-    look: Look
+    descriptor: Descriptor
     moves: np.ndarray
     verifier: np.ndarray | None = None
     threshold: float = 0.0
     share: float = 1.0
 
     def __post_init__(self) -> None:
-        if self.moves.shape != (2 * self.look.layout.landmarks, self.look.size):
+        if self.moves.shape != (2 * self.descriptor.layout.landmarks, self.descriptor.size):
             raise ValueError("a stage's weights do not fit its features")
 
     def __call__(self, view: View, shapes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The better shapes, and the features of those given."""
-        features, poses = self.look(view, shapes)
+        """Better shapes, (N, points), and the features, (N, size), of those given."""
+        features, poses = self.descriptor(view, shapes)
         moved = shapes.copy()
-        _move(features, self.moves, self.look.layout.carry, poses, moved)
+        _move(features, self.moves, self.descriptor.layout.carry, poses, moved)
         return moved, features
 
 
@@ -66,17 +67,16 @@ def _add_deviations(
     poses: np.ndarray,
     mean: np.ndarray,
     probes: np.ndarray,
+    gain: float,
     features: np.ndarray,
 ) -> None:
     first = features.shape[1] - 2 * len(probes) - 1
     for n in range(len(shapes)):
         inverse = np.conj(poses[n]) * (1 / max(poses[n].real ** 2 + poses[n].imag ** 2, 1e-9))
         for index, probe in enumerate(probes):
-            deviation = ((shapes[n, probe] - centres[n]) * inverse - mean[probe]) * _SHAPE_GAIN
-            features[n, first + 2 * index], features[n, first + 2 * index + 1] = (
-                deviation.real,
-                deviation.imag,
-            )
+            deviation = ((shapes[n, probe] - centres[n]) * inverse - mean[probe]) * gain
+            features[n, first + 2 * index] = deviation.real
+            features[n, first + 2 * index + 1] = deviation.imag
         features[n, -1] = 1
 
 

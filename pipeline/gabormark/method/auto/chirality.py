@@ -1,12 +1,10 @@
-"""Objects that come in two hands, as wings do. A frame is searched beside its own mirror image."""
+"""Chirality: objects that come in two hands, as wings do. A frame is searched beside its mirror image."""
 
 from dataclasses import replace
 
 import numpy as np
 
 from gabormark.method.auto.detector import Constellations
-
-_TWINS = 0.6  # radii between the centres of constellations that are one object, in either hand
 
 
 def doubled(grey: np.ndarray) -> np.ndarray:
@@ -28,12 +26,12 @@ def folded(found: Constellations, width: int) -> Constellations:
     )
 
 
-def without_twins(found: Constellations, width: int) -> Constellations:
-    """An object may pass in both halves of a doubled frame. Keep the hand that scores better."""
+def without_twins(found: Constellations, width: int, apart: float) -> Constellations:
+    """An object may pass in both halves of a doubled frame, under `apart` radii apart. Keep the better."""
     count = len(found.scores)
     centres = folded(found, width).points[:count].mean(axis=1)
     halves = _in_mirrored_half(found.points[:count], width)
-    near = abs(centres[:, None] - centres) < _TWINS * abs(found.poses[:count])
+    near = abs(centres[:, None] - centres) < apart * abs(found.poses[:count])
     twins = near & (halves[:, None] != halves)
     lost = np.flatnonzero(np.tril(twins).any(axis=1))
     return Constellations(**{name: np.delete(values, lost, axis=0) for name, values in vars(found).items()})

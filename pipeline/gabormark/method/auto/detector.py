@@ -1,35 +1,28 @@
 """From a frame to its constellations: screen, refine while pruning, verify, and keep each object once."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from math import ceil
 from typing import NamedTuple
 
 import numpy as np
 
 from gabormark.method.auto.appearance import Appearance
-from gabormark.method.auto.cascade import Look, Stage
+from gabormark.method.auto.cascade import Descriptor, Stage
 from gabormark.method.auto.layout import Layout
 from gabormark.method.auto.screen import Screen
-from gabormark.method.auto.suppression import distinct, topped_up
+from gabormark.method.auto.suppression import Suppression
 from gabormark.method.gabor.pyramid import Pyramid
 from gabormark.method.gabor.view import View
 
 _BLOCK = 64  # shapes described at once, which keeps their features in the cache
-_LANDMARKS_SAY = 0.05  # the weight of each one's log-likelihood ratio,
-_MOST_SAY = 0.5  # until together they weigh this
-_RATIO_LIMITS = -4.0, 16.0
-_DOUBTFUL = -5.0, 15.0  # scores that earn a place a second look
-_MOST_DOUBTFUL = 3
-_RESTART_SHIFTS = np.array([0, 0, 0, 0.2, -0.2])  # in radii, along the object
-_RESTART_SIZES = np.array([1, 1.15, 0.87, 1, 1])
 
 
 class _Refined(NamedTuple):
-    """Shapes, best first, with the screen's score of the peak that each came from."""
+    """`shapes`, (N, points), best first, with the screen's score of the peak that each came from."""
 
     scores: np.ndarray
     shapes: np.ndarray
-    screened: np.ndarray
+    screen_scores: np.ndarray
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,25 +40,46 @@ class Constellations:
     has_contrast: np.ndarray
 
 
+@dataclass(frozen=True)
+class Restarts:
+    """A shape that started far off may have stopped short, so refining starts again at and around it.
+
+    This is done for the `most` best places whose score lies in the `doubtful` range. Each new start is
+    moved along the object by one of `shifts`, in radii, and enlarged by the matching one of `sizes`.
+    """
+
+    doubtful: tuple[float, float] = (-5.0, 15.0)
+    most: int = 3
+    shifts: tuple[float, ...] = (0.0, 0.0, 0.0, 0.2, -0.2)
+    sizes: tuple[float, ...] = (1.0, 1.15, 0.87, 1.0, 1.0)
+
+
 @dataclass(frozen=True, eq=False)
-class Chain:
-    """A constellation's score adds four opinions: the screen's; the last stage verifier's, which sees
-    detail; that of `verifier`, whose `look` sees the whole object; and the landmarks' mixtures'.
+class Detector:
+    """A constellation's score is the sum of four terms:
+
+    the screen's score; that of the last stage's verifier, which sees detail; that of `verifier`,
+    (features,), whose `descriptor` sees the whole object; and `ratio_weight` times the mean of the
+    landmarks' log-likelihood ratios, each held within `ratio_limits`.
     """
 
     screen: Screen
     stages: tuple[Stage, ...]
-    look: Look
+    descriptor: Descriptor
     verifier: np.ndarray
     appearance: Appearance
+    ratio_weight: float
+    ratio_limits: tuple[float, float] = (-4.0, 16.0)
+    restarts: Restarts = Restarts()
+    suppression: Suppression = field(default_factory=Suppression)
 
     def __post_init__(self) -> None:
-        if any(stage.look.layout.carry.shape != self.layout.carry.shape for stage in self.stages):
-            raise ValueError("a chain's stages disagree about the shape")
+        if any(stage.descriptor.layout.carry.shape != self.layout.carry.shape for stage in self.stages):
+            raise ValueError("a detector's stages disagree about the shape")
 
     @property
     def layout(self) -> Layout:
-        return self.look.layout
+        return self.descriptor.layout
 
     def __call__(
         self, pyramid: Pyramid, least_score: float, fewest: int = 1, total: int = 0
@@ -79,33 +93,33 @@ class Chain:
             return Constellations(
                 nothing + 0j, poses.astype(np.complex64), scores, nothing, nothing, nothing > 0
             )
-        say = min(_LANDMARKS_SAY * layout.landmarks, _MOST_SAY)
-        least_verified, others = least_score - say * _RATIO_LIMITS[1], layout.placed(centres, poses)
-        refined = self._refine(view, others, scores, len(others))
-        shapes, best = distinct(layout, refined.shapes, refined.scores, least_verified, fewest)
-        if doubtful := [at for at in best.tolist() if _DOUBTFUL[0] < refined.scores[at] < _DOUBTFUL[1]]:
-            refined = self._look_again(view, refined, doubtful[:_MOST_DOUBTFUL], len(others))
-            shapes, best = distinct(layout, refined.shapes, refined.scores, least_verified, fewest)
-        shapes, scores = topped_up(layout, shapes, others, total), refined.scores.take(best)
+        least_verified = least_score - self.ratio_weight * self.ratio_limits[1]
+        tried = layout.placed(centres, poses)
+        refined = self._refine(view, tried, scores, len(tried))
+        shapes, best = self.suppression(layout, refined.shapes, refined.scores, least_verified, fewest)
+        low, high = self.restarts.doubtful
+        if doubtful := [index for index in best.tolist() if low < refined.scores[index] < high]:
+            refined = self._restart(view, refined, doubtful[: self.restarts.most], len(tried))
+            shapes, best = self.suppression(layout, refined.shapes, refined.scores, least_verified, fewest)
+        shapes = self.suppression.with_runners_up(layout, shapes, tried, total)
         points, poses = shapes[:, : layout.landmarks].copy(), layout.fit(shapes)[1]
-        looks = self.appearance(view, points, poses)
-        scores += looks[1][: len(scores)].clip(*_RATIO_LIMITS).sum(axis=1) * (say / layout.landmarks)
-        _sort(len(scores), scores, points, poses, *looks)
-        return Constellations(points, poses, scores, *looks)
+        likelihood, ratio, has_contrast = self.appearance(view, points, poses)
+        ratios = ratio[: len(best)].clip(*self.ratio_limits).sum(axis=1)
+        scores = refined.scores.take(best) + ratios * (self.ratio_weight / layout.landmarks)
+        _sort(len(scores), scores, points, poses, likelihood, ratio, has_contrast)
+        return Constellations(points, poses, scores, likelihood, ratio, has_contrast)
 
-    def _look_again(self, view: View, refined: _Refined, doubtful: list[int], peaks: int) -> _Refined:
-        """A shape that started far off may have stopped short. Start again where it ended, and around."""
-        centres, poses = (own[:, None] for own in self.layout.fit(refined.shapes[doubtful]))
-        shifts = _RESTART_SHIFTS / self.layout.box[1]
-        starts = self.layout.placed((centres + poses * shifts).ravel(), (poses * _RESTART_SIZES).ravel())
-        again = self._refine(
-            view, starts, refined.screened[doubtful].repeat(len(shifts)), peaks * len(doubtful)
-        )
+    def _restart(self, view: View, refined: _Refined, doubtful: list[int], peaks: int) -> _Refined:
+        centres, poses = (fitted[:, None] for fitted in self.layout.fit(refined.shapes[doubtful]))
+        shifts = np.array(self.restarts.shifts) / self.layout.box.levelling
+        starts = self.layout.placed((centres + poses * shifts).ravel(), (poses * self.restarts.sizes).ravel())
+        screen_scores = refined.screen_scores[doubtful].repeat(len(shifts))
+        again = self._refine(view, starts, screen_scores, peaks * len(doubtful))
         joined = _Refined(*map(np.concatenate, zip(refined, again, strict=True)))
         _sort(len(joined.scores), *joined)
         return joined
 
-    def _refine(self, view: View, shapes: np.ndarray, screened: np.ndarray, peaks: int) -> _Refined:
+    def _refine(self, view: View, shapes: np.ndarray, screen_scores: np.ndarray, peaks: int) -> _Refined:
         """Move and sort the shapes in place. Returns those that last through every stage."""
         alive = len(shapes)
         scores = np.zeros(alive, np.float32)
@@ -115,13 +129,13 @@ class Chain:
                 if stage.verifier is not None:
                     scores[block] = features @ stage.verifier
             if stage.verifier is not None:
-                _sort(alive, scores, shapes, screened)
+                _sort(alive, scores, shapes, screen_scores)
                 passing = int(np.count_nonzero(scores[:alive] > stage.threshold))
                 alive = min(alive, max(ceil(stage.share * peaks), passing))
         for block in _blocks(alive):
-            scores[block] += self.look(view, shapes[block])[0] @ self.verifier + screened[block]
-        _sort(alive, scores, shapes, screened)
-        return _Refined(scores[:alive], shapes[:alive], screened[:alive])
+            scores[block] += self.descriptor(view, shapes[block])[0] @ self.verifier + screen_scores[block]
+        _sort(alive, scores, shapes, screen_scores)
+        return _Refined(scores[:alive], shapes[:alive], screen_scores[:alive])
 
 
 def _sort(count: int, scores: np.ndarray, *others: np.ndarray) -> None:

@@ -2,11 +2,20 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
 from gabormark.method.gabor.compiled import compiled
 from gabormark.method.shapes.alignment import motions
+
+
+class Box(NamedTuple):
+    """Around a shape: its middle, the turn that lays it level, and half its width + j · half its height."""
+
+    middle: complex
+    levelling: complex
+    half: complex
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,7 +45,7 @@ class Layout:
         return (centres[:, None] + poses[:, None] * self.mean).astype(np.complex64)
 
     def fit(self, shapes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The centres and poses that come closest to shapes, (N, points)."""
+        """The centres and poses, (N,) each, that come closest to shapes, (N, points), in least squares."""
         fitted = np.empty((2, len(shapes)), np.complex64)
         _project(shapes, self._fitter, fitted)
         return fitted[0], fitted[1]
@@ -46,12 +55,11 @@ class Layout:
         return np.ascontiguousarray(np.linalg.pinv(motions(self.mean)).T, np.complex64)
 
     @cached_property
-    def box(self) -> tuple[complex, complex, complex]:
-        """Around the mean shape: its middle, the turn that lays it level, and half its width and height."""
+    def box(self) -> Box:
         turn = levelling(self.mean)
         points = self.mean * turn
         low, high = (complex(end(points.real), end(points.imag)) for end in (np.min, np.max))
-        return (low + high) / 2 / turn, turn, (high - low) / 2
+        return Box((low + high) / 2 / turn, turn, (high - low) / 2)
 
 
 def levelling(points: np.ndarray) -> complex:

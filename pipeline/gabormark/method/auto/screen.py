@@ -1,4 +1,4 @@
-"""The first look: a linear template over Gabor channels, at every place, size and angle searched."""
+"""The screen: a linear template over Gabor channels, at every place, size and angle searched."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -11,17 +11,13 @@ from gabormark.method.gabor import dense
 from gabormark.method.gabor.pyramid import Pyramid
 from gabormark.method.gabor.taps import Taps
 
-_FEWEST_PEAKS = 16
-_PLACES_A_PEAK = 170  # a larger frame or a wider search has more places that mislead,
-_PEAKS_A_ROOT = 0.6  # but past some size it costs less to rely on the threshold
-_MOST_PEAKS = 8  # times the usual count, however many pass the threshold
 _NO_PEAKS = Peaks(np.empty(0, np.int64), np.empty(0, np.float32), np.empty(0, complex), np.empty(0, complex))
 
 
 @dataclass(frozen=True, eq=False)
-class Window:
-    """What the screen looks at. The object is drawn with `radius` pixels to its own, in each of `poses`,
-    and if `all_round`, in each quarter turn of those too.
+class DetectionWindow:
+    """The object is drawn with a radius of `radius` pixels, from each of `poses`, (N,), and if `all_round`,
+    from each quarter turn of those too.
 
     `cells`, (K, 2), are the x and y of the template's cells around its centre, and `insets` how near the
     centre may come to the frame's left, top, right and bottom, in cells.
@@ -56,12 +52,36 @@ class Window:
         """From a place's flat index to each of its features in channels of this size, and the signs to give
         them. Both are (turns, features): it costs less to turn the template than the channels.
         """
-        cells, offsets, signs = self.cells, [], []
-        for order, own in map(dense.quarter_turned, range(self.turns)):
-            offsets.append((order[:, None] * height * width + cells @ [1, width]).ravel())
-            signs.append(own.repeat(len(cells)))
+        channels, x, y, signs = self._turned_features
+        return (channels * height + y) * width + x, signs
+
+    @cached_property
+    def _turned_features(self) -> tuple[np.ndarray, ...]:
+        """Each feature's channel, x, y and sign: (turns, features) each."""
+        cells, turned = self.cells, []
+        for order, signs in map(dense.quarter_turned, range(self.turns)):
+            x, y = np.tile(cells.T, dense.CHANNELS)
+            turned.append((order.repeat(len(cells)), x, y, signs.repeat(len(cells))))
             cells = cells[:, ::-1] * [-1, 1]
-        return np.array(offsets), np.array(signs)
+        return tuple(map(np.array, zip(*turned, strict=True)))
+
+
+@dataclass(frozen=True)
+class PeakCount:
+    """How many peaks the screen passes on: max(fewest, min(places / places_a_peak, peaks_a_root · √places)).
+
+    A larger search has more places that mislead, but past some size it costs less to rely on the
+    threshold. However many peaks pass that, `most_times` the usual count is the limit.
+    """
+
+    fewest: int = 16
+    places_a_peak: int = 170
+    peaks_a_root: float = 0.6
+    most_times: int = 8
+
+    def __call__(self, places: int, above_threshold: int) -> int:
+        usual = max(self.fewest, min(places // self.places_a_peak, int(self.peaks_a_root * places**0.5)))
+        return min(max(usual, above_threshold), self.most_times * usual)
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,9 +90,10 @@ class Screen:
     above `threshold` is passed on, so that a frame may hold many objects.
     """
 
-    window: Window
+    window: DetectionWindow
     template: np.ndarray
     threshold: float
+    peak_count: PeakCount = PeakCount()
 
     def __call__(self, pyramid: Pyramid) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The centres, poses and scores of the best peaks, best first."""
@@ -82,12 +103,11 @@ class Screen:
             places += sheet.places_searched * self.window.turns
         _, scores, centres, steps = map(np.concatenate, zip(*found, strict=True))
         scores += self.template[-1]
-        usual = max(_FEWEST_PEAKS, min(places // _PLACES_A_PEAK, int(_PEAKS_A_ROOT * places**0.5)))
-        count = min(max(usual, np.count_nonzero(scores > self.threshold)), _MOST_PEAKS * usual)
+        count = self.peak_count(places, int(np.count_nonzero(scores > self.threshold)))
         best = (-scores).argsort(kind="stable")[:count]
         return centres.take(best), steps.take(best) * self.window.radius, scores.take(best)
 
-    def through(self, window: Window) -> "Screen":
+    def through(self, window: DetectionWindow) -> "Screen":
         """The same template, for other poses."""
         return self if window is self.window else replace(self, window=window)
 

@@ -58,10 +58,10 @@ class Sheet:
 
     def peaks(self, scores: np.ndarray) -> "Peaks":
         """The local maxima of scores, (quarter turns, cells)."""
-        cells, own = np.empty(scores.size, np.int64), np.empty(scores.size, np.float32)
+        cells, heights = np.empty(scores.size, np.int64), np.empty(scores.size, np.float32)
         centres, steps = np.empty(scores.size, complex), np.empty(scores.size, complex)
-        count = _find_peaks(scores, self.tile_of, self.origins, self.steps, cells, own, centres, steps)
-        return Peaks(cells[:count], own[:count], centres[:count], steps[:count])
+        count = _find_peaks(scores, self.tile_of, self.origins, self.steps, cells, heights, centres, steps)
+        return Peaks(cells[:count], heights[:count], centres[:count], steps[:count])
 
 
 class Peaks(NamedTuple):
@@ -80,7 +80,7 @@ def _find_peaks(
     origins: np.ndarray,
     tile_steps: np.ndarray,
     cells: np.ndarray,
-    own: np.ndarray,
+    heights: np.ndarray,
     centres: np.ndarray,
     steps: np.ndarray,
 ) -> int:
@@ -98,7 +98,7 @@ def _find_peaks(
             if is_peak[i]:
                 cell = i + width + 1
                 step, (row, column) = tile_steps[tiles[cell]], divmod(cell, width)
-                cells[count], own[count] = turn * len(tiles) + cell, score[cell]
+                cells[count], heights[count] = turn * len(tiles) + cell, score[cell]
                 centres[count] = origins[tiles[cell]] + step * CELL * complex(column, row)
                 steps[count] = step * quarter
                 count += 1

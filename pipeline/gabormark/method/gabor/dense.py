@@ -5,12 +5,13 @@ from functools import lru_cache
 import cv2
 import numpy as np
 
+from gabormark.method.gabor.bank import Bank
 from gabormark.method.gabor.compiled import compiled
 from gabormark.method.gabor.taps import BAND, HALO, Filters, Taps, filter_bands
 
 CELL = 4  # pixels
 CHANNELS = 16
-_WAVELENGTH, _DEVIATION = 4.0, 1.5
+BANK = Bank(1 / 4, frequency_count=2, orientation_count=4, spacing=2, gamma=3 / 32**0.5, eta=3 / 32**0.5)
 _SHIFTED = np.roll(np.arange(CHANNELS).reshape(4, 4), 2, axis=1).ravel()
 
 
@@ -51,19 +52,22 @@ def _respond(image: np.ndarray, out: np.ndarray) -> None:
 
 @lru_cache(maxsize=512)
 def _separable_filters(width: int) -> tuple[Filters, Filters]:
-    """A round Gabor filter is a product of two 1-D ones. Both work on the four phases of the pixels."""
+    """A round Gabor filter is a product of two 1-D ones. Both work on the four phases of the pixels.
+
+    These are the fine octave's, and serve for the coarse one on an image of half the size.
+    """
     steps = np.arange(-HALO, HALO + 1)
-    envelope = np.exp(-(steps**2) / (2 * _DEVIATION**2))
+    envelope = np.exp(-(steps**2) / (2 * BANK.deviations[0] ** 2))
     envelope /= envelope.sum()
 
-    def wave(wavelength: float) -> np.ndarray:
-        kernel = envelope * np.exp(2j * np.pi * steps / wavelength)
-        return kernel - kernel.sum() * envelope
+    def wave(frequency: float) -> np.ndarray:
+        kernel = envelope * np.exp(2j * np.pi * steps * frequency)
+        return kernel - kernel.sum() * envelope  # blind to brightness
 
     def taps(offsets: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         return offsets[abs(weights) > 1e-6], weights[abs(weights) > 1e-6]
 
-    straight, slanted = wave(_WAVELENGTH), wave(_WAVELENGTH * 2**0.5)
+    straight, slanted = map(wave, BANK.carriers[0, :2].real)
     vertical = [envelope, straight.real, straight.imag, slanted.real, slanted.imag]
     down = [
         taps(((2 * phase + steps % 2) * (BAND + HALO) + steps // 2 + 2) * width, kernel)
@@ -89,16 +93,16 @@ def _normalise(octave: np.ndarray, width: int, floor: float) -> None:
     """By the energy of the first four channels, half the cell's own and half that of the nine around it."""
     size = octave.shape[1]
     energy, gains = np.zeros(size + 2 * width + 2, np.float32), np.zeros(size, np.float32)
-    own = energy[width + 1 :]
+    centre = energy[width + 1 :]
     for channel in range(4):
         for i in range(size):
-            own[i] += octave[channel, i] ** 2
+            centre[i] += octave[channel, i] ** 2
     for row in range(3):
         line = energy[row * width :]
         for i in range(size):
             gains[i] += line[i] + line[i + 1] + line[i + 2]
     for i in range(size):
-        mean = (own[i] + gains[i] * np.float32(1 / 9)) * np.float32(1 / 8)
+        mean = (centre[i] + gains[i] * np.float32(1 / 9)) * np.float32(1 / 8)
         gains[i] = np.float32(1) / np.sqrt(mean + np.float32(floor))
     for channel in range(len(octave)):
         for i in range(size):

@@ -13,6 +13,7 @@ import cv2
 import numpy as np
 
 LEVELS = 16
+DRAWING_BIAS = 0.4  # in octaves: a drawing this much finer than a level is still made from it
 _SMALLEST_SIDE = 8
 _NARROW_RANGE = 64
 
@@ -78,7 +79,7 @@ class Pyramid:
 
     def draw(self, origin: complex, step: complex, out: np.ndarray, mirrored: bool = False) -> None:
         """Fill `out`, whose pixel x + jy shows the frame at origin + step · (±x + jy)."""
-        level = min(max(int(log2(abs(step)) + 0.4), 0), len(self.levels) - 1)
+        level = min(max(int(log2(abs(step)) + DRAWING_BIAS), 0), len(self.levels) - 1)
         origin, step = origin / 2**level, step / 2**level
         across = -step if mirrored else step
         matrix = np.array([[across.real, -step.imag, origin.real], [across.imag, step.real, origin.imag]])

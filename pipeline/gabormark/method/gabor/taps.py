@@ -95,6 +95,6 @@ def filter_bands(pairs: np.ndarray, down: Filters, across: Filters, out: np.ndar
             for i in range(count):
                 magnitudes[i] = np.sqrt(parts[orientation, i] ** 2 + parts[4 + orientation, i] ** 2)
             for part in range(1, len(out)):
-                kept, own = out[part, orientation, top * width :], parts[4 * part - 4 + orientation]
+                kept, computed = out[part, orientation, top * width :], parts[4 * part - 4 + orientation]
                 for i in range(count):
-                    kept[i] = own[i]
+                    kept[i] = computed[i]

@@ -10,6 +10,8 @@ from gabormark.method.gabor.compiled import compiled
 from gabormark.method.gabor.pyramid import LEVELS, Pyramid
 
 TAPS_A_WAVELENGTH = 3
+LEVEL_BIAS = 0.15  # in octaves: taps this much closer than a level's pixels are still read from it
+MOST_BLUR = 0.7  # the variance, in taps², up to which a blur is undone
 _BLOCK = 240  # points at once
 _ALMOST = 1 - 1e-6  # keeps a place before the last pixel, so that it has a neighbour
 
@@ -51,7 +53,7 @@ def _read(
 ) -> None:
     # For each column of `taps`: x and its steps across and down the grid, the same for y, the greatest x and
     # y, and the gain; and where its level starts, and that level's stride.
-    facts, levels = np.empty((9, _BLOCK), float32), np.empty((2, _BLOCK), int32)
+    grids, levels = np.empty((9, _BLOCK), float32), np.empty((2, _BLOCK), int32)
     done = count = 0
     for n in range(len(points)):
         origin, straight, mirrored = maps[n % len(maps), 0], maps[n % len(maps), 1], maps[n % len(maps), 2]
@@ -59,31 +61,31 @@ def _read(
         y_axis = 1j * (straight * poses[n] - mirrored * np.conj(poses[n]))
         size = max(sqrt(abs(x_axis.real * y_axis.imag - x_axis.imag * y_axis.real)), 1e-3)
         for spacing in spacings:
-            wanted = min(max(int(log2(size * spacing) + 0.15), 0), LEVELS - 1)
+            wanted = min(max(int(log2(size * spacing) + LEVEL_BIAS), 0), LEVELS - 1)
             window = windows[pictures[n % len(pictures)], wanted]
             start, width, height, left, top = window[0], window[1], window[2], window[3], window[4]
             shrink = 1 / (1 << window[5])
             across, down = x_axis * (spacing * shrink), y_axis * (spacing * shrink)
             # Undo the wave's loss of amplitude to the level's blur and to the interpolation.
             blur = (0.5 - shrink * shrink / 3) / (size * spacing * shrink) ** 2
-            gain = exp(min(blur, 0.7) * 2 * pi**2 / TAPS_A_WAVELENGTH**2)
+            gain = exp(min(blur, MOST_BLUR) * 2 * pi**2 / TAPS_A_WAVELENGTH**2)
             for p in range(points.shape[1]):
                 place = (origin + straight * points[n, p] + mirrored * np.conj(points[n, p])) * shrink
                 i = uint64(count)
-                facts[0, i], facts[1, i], facts[2, i] = place.real - left, across.real, down.real
-                facts[3, i], facts[4, i], facts[5, i] = place.imag - top, across.imag, down.imag
-                facts[6, i], facts[7, i], facts[8, i] = (width - 1) * _ALMOST, (height - 1) * _ALMOST, gain
+                grids[0, i], grids[1, i], grids[2, i] = place.real - left, across.real, down.real
+                grids[3, i], grids[4, i], grids[5, i] = place.imag - top, across.imag, down.imag
+                grids[6, i], grids[7, i], grids[8, i] = (width - 1) * _ALMOST, (height - 1) * _ALMOST, gain
                 levels[0, i], levels[1, i] = start, width * (height > 1)
                 count += 1
                 if count == _BLOCK or done + count == taps.shape[1]:
-                    _interpolate(pixels, facts, levels, grid, taps, done, count)
+                    _interpolate(pixels, grids, levels, grid, taps, done, count)
                     done, count = done + count, 0
 
 
 @compiled
 def _interpolate(
     pixels: np.ndarray,
-    facts: np.ndarray,
+    grids: np.ndarray,
     levels: np.ndarray,
     grid: np.ndarray,
     taps: np.ndarray,
@@ -95,8 +97,8 @@ def _interpolate(
     for t in range(len(grid)):
         u, v, out = grid[t].real, grid[t].imag, taps[t, first:]
         for i in range(count):
-            x = min(max(facts[0, i] + u * facts[1, i] + v * facts[2, i], float32(0)), facts[6, i])
-            y = min(max(facts[3, i] + u * facts[4, i] + v * facts[5, i], float32(0)), facts[7, i])
+            x = min(max(grids[0, i] + u * grids[1, i] + v * grids[2, i], float32(0)), grids[6, i])
+            y = min(max(grids[3, i] + u * grids[4, i] + v * grids[5, i], float32(0)), grids[7, i])
             xs[i], ys[i] = x - float32(int32(x)), y - float32(int32(y))
             corner = uint32(levels[0, i] + int32(y) * levels[1, i] + int32(x))
             corners[i] = min(corner, uint32(len(pixels) - 2 - levels[1, i]))  # a NaN passes the clamps above
@@ -110,4 +112,4 @@ def _interpolate(
             a, b = float32(int32(corners[i] & 255)), float32(int32(corners[i] >> 8 & 255))
             c, d = float32(int32(corners[i] >> 16 & 255)), float32(int32(corners[i] >> 24))
             above, beneath = a + xs[i] * (b - a), c + xs[i] * (d - c)
-            out[i] = facts[8, i] * (above + ys[i] * (beneath - above) - float32(128))
+            out[i] = grids[8, i] * (above + ys[i] * (beneath - above) - float32(128))

@@ -11,7 +11,7 @@ Preset = Literal["auto", "paper"]
 
 
 class Section:
-    """A group of settings. `store.settings_file` checks the types, and each group its own ranges."""
+    """A group of settings. `settings_file` checks the types, and each group its own ranges."""
 
     __pydantic_config__ = {"extra": "forbid", "allow_inf_nan": False}  # noqa: RUF012
 
@@ -111,6 +111,7 @@ class ObjectSettings(Section):
     finest_wavelength: float = 0.06
     stages: int = 7
     points: int = 24  # at which jets are taken: landmarks and support points together
+    effort: float = 1.0  # scales the number of examples that training makes, and so its time
 
     def __post_init__(self) -> None:
         self.require("orientations", 2, 12)
@@ -118,6 +119,7 @@ class ObjectSettings(Section):
         self.require("finest_wavelength", 0.02, 0.25)
         self.require("stages", 4, 12)
         self.require("points", 8, 48)
+        self.require("effort", 0.05, 4)
 
 
 @dataclass(frozen=True)
@@ -132,11 +134,9 @@ class PaperSettings(Section):
     classifier: ClassifierSettings = ClassifierSettings()
     ranking: Literal["likelihood", "posterior", "ratio"] = "likelihood"
     candidates: Literal["peaks", "pixels"] = "peaks"
-    object_size: float | None = None  # pixels; by default, between the two landmarks farthest apart
 
     def __post_init__(self) -> None:
         self.require("contrast_floor", 0, 50)
-        self.require("object_size", 4)
         if self.ranking != "likelihood" and self.classifier.kind != "mixture":
             raise ValueError(f"ranking by {self.ranking} needs densities: the classifier must be a mixture")
 
@@ -149,12 +149,14 @@ class Settings(PaperSettings):
     objects: ObjectSettings = ObjectSettings()
     rotation: float | None = None  # degrees, either way
     scale: tuple[float, float] | None = None  # relative to the median labelled size
+    object_size: float | None = None  # pixels; by default, between the two landmarks farthest apart
     folds: int = 5  # 0 skips cross-validation
     seed: int = 0
 
     def __post_init__(self) -> None:
         super().__post_init__()
         self.require("rotation", 0, 180)
+        self.require("object_size", 4)
         self.require("seed", 0, 2**31)
         if not (self.folds == 0 or 2 <= self.folds <= 20):
             raise ValueError(f"folds must be from 2 to 20, or 0 for no cross-validation, not {self.folds}")

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
-from typing import Any, Protocol, TypeVar
+from typing import Any, ClassVar, Protocol, TypeVar
 
 import numpy as np
 
@@ -12,6 +12,8 @@ ReadGrey = Callable[[str], np.ndarray]
 
 class Labelled(Protocol):
     """A labelled image. `points` is (objects, landmarks, 2), NaN where hidden."""
+
+    __dataclass_fields__: ClassVar[dict[str, Any]]
 
     @property
     def name(self) -> str: ...

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from gabormark.method.auto.appearance import Appearance, unit_jets
-from gabormark.method.auto.fit.augmentation import Objects, Views, complex_noise
+from gabormark.method.auto.fit.augmentation import Augmented, Objects, complex_noise
 from gabormark.method.auto.fit.crops import read_crops
 from gabormark.method.auto.layout import Layout
 from gabormark.method.gabor.sparse import Stencil
@@ -17,6 +17,7 @@ from gabormark.method.models.workspace import Shelf, Workspace
 
 _WAVELENGTHS = 0.2, 0.4, 0.8
 _ORIENTATIONS = 4  # a mixture's cost and parameters grow with their square
+_CONTRAST_FLOOR = 0.25  # grey levels
 _JITTER = 0.02  # radii
 _SHRINKAGE = 0.15
 _EM_STEPS = 6
@@ -26,10 +27,12 @@ _BACKGROUND_COMPONENTS = 4
 
 
 def fit_appearances(
-    like: Stencil, objects: Objects, views: Sequence[Views], seed: int, workspace: Workspace
+    like: Stencil, objects: Objects, views: Sequence[Augmented], seed: int, workspace: Workspace
 ) -> tuple[list[Appearance], tuple[Confidence, ...]]:
     """One without each fold, and last, one of all the data; and each landmark's confidence."""
-    stencil = replace(like, wavelengths=_WAVELENGTHS, orientations=_ORIENTATIONS)
+    stencil = replace(
+        like, wavelengths=_WAVELENGTHS, orientations=_ORIENTATIONS, contrast_floor=_CONTRAST_FLOOR
+    )
     layout, shelf = objects.layout, workspace.shelf
     around = list(workspace.map(_sample, views, stencil, layout, seed, shelf, description="Sampling jets"))
     (background,) = workspace.map(
@@ -45,7 +48,7 @@ def fit_appearances(
     return [Appearance(stencil, own, background) for own in zip(*mixtures, strict=True)], confidences
 
 
-def _sample(views: Views, stencil: Stencil, layout: Layout, seed: int, shelf: Shelf) -> np.ndarray:
+def _sample(views: Augmented, stencil: Stencil, layout: Layout, seed: int, shelf: Shelf) -> np.ndarray:
     """Shelve the jets at the labels, and return jets from anywhere on and around the objects."""
     random, count = np.random.default_rng([seed, views.batch]), len(views.truth)
     view = views.into(read_crops(shelf, views.batch))

@@ -5,14 +5,14 @@ from math import ceil
 
 import numpy as np
 
-from gabormark.method.auto.fit.batches import Batch, spread_over_folds
+from gabormark.method.auto.fit.batches import ImageBatch, spread_over_folds
 from gabormark.method.auto.fit.crops import Cropped
 from gabormark.method.auto.layout import Layout
 from gabormark.method.gabor.pyramid import Pyramid
 from gabormark.method.gabor.view import View
 
 _STRETCHES = 0.03, 0.06, 0.12  # as of a view from the side, and now and then from far to it
-_COVERED_SHARE = 0.1
+_OCCLUDED_SHARE = 0.1
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,7 +28,7 @@ class Mirror:
 
 
 @dataclass(frozen=True, eq=False)
-class Views:
+class Augmented:
     """The rows of a `View` of one batch's crops.
 
     `truth`, (N, points), is the labelled shape in the view, in about the standard pose.
@@ -48,7 +48,7 @@ class Views:
     def into(self, pyramid: Pyramid) -> View:
         return View(pyramid, self.crops, self.maps)
 
-    def __getitem__(self, rows: np.ndarray) -> "Views":
+    def __getitem__(self, rows: np.ndarray) -> "Augmented":
         return replace(
             self, **{name: getattr(self, name)[rows] for name in ("crops", "maps", "truth", "hidden")}
         )
@@ -58,7 +58,7 @@ class Views:
 class Objects:
     """The labelled objects, whose crops are on the shelf. `cropped` is by batch number."""
 
-    batches: list[Batch]
+    batches: list[ImageBatch]
     cropped: dict[int, Cropped]
     layout: Layout
     random: np.random.Generator
@@ -67,21 +67,23 @@ class Objects:
     def count(self) -> int:
         return sum(batch.objects for batch in self.batches)
 
-    def views(self, total: int, mirror: Mirror | None, covered_share: float = _COVERED_SHARE) -> list[Views]:
+    def views(
+        self, total: int, mirror: Mirror | None, occluded_share: float = _OCCLUDED_SHARE
+    ) -> list[Augmented]:
         """About this many, by batch, and half of them mirrored if there is a `mirror`."""
         batches = spread_over_folds(self.batches, total // 2)
         copies = total / sum(batch.objects for batch in batches)
         return [
-            self._of_batch(batch, self._choose(batch, copies, covered_share), mirror) for batch in batches
+            self._of_batch(batch, self._choose(batch, copies, occluded_share), mirror) for batch in batches
         ]
 
-    def _choose(self, batch: Batch, copies: float, covered_share: float) -> np.ndarray:
+    def _choose(self, batch: ImageBatch, copies: float, occluded_share: float) -> np.ndarray:
         plain, total = batch.objects, max(2, ceil(copies * batch.objects))
-        covered = np.arange(plain, len(self.cropped[batch.number].objects))
-        covered = np.resize(covered, round(total * covered_share) if len(covered) else 0)
-        return np.concatenate([np.arange(total - len(covered)) % plain, covered])
+        occluded = np.arange(plain, len(self.cropped[batch.number].objects))
+        occluded = np.resize(occluded, round(total * occluded_share) if len(occluded) else 0)
+        return np.concatenate([np.arange(total - len(occluded)) % plain, occluded])
 
-    def _of_batch(self, batch: Batch, crops: np.ndarray, mirror: Mirror | None) -> Views:
+    def _of_batch(self, batch: ImageBatch, crops: np.ndarray, mirror: Mirror | None) -> Augmented:
         cropped = self.cropped[batch.number]
         objects, hidden = cropped.objects[crops], cropped.hidden[crops]
         centres, poses = batch.usable("centres")[objects], batch.usable("poses")[objects]
@@ -95,7 +97,7 @@ class Objects:
             maps[flipped, 1:] = mirror.turn * np.stack([poses * skews.conj(), poses], axis=1)[flipped]
         shapes = self.layout.mean + (standard - self.layout.mean[: self.layout.landmarks]) @ self.layout.carry
         truth = (shapes - skews[:, None] * shapes.conj()) / (1 - abs(skews[:, None]) ** 2)
-        return Views(
+        return Augmented(
             batch.number, batch.fold, crops, maps.astype(np.complex64), truth.astype(np.complex64), hidden
         )
 

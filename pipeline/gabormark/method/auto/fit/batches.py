@@ -14,7 +14,7 @@ _FEWEST_BATCHES = 10
 
 
 @dataclass(frozen=True, eq=False)
-class Frame:
+class TrainingImage:
     """A labelled image, with its index among the images, and its objects' rows of the `Geometry`."""
 
     index: int
@@ -27,12 +27,12 @@ class Frame:
 
 
 @dataclass(frozen=True, eq=False)
-class Batch:
+class ImageBatch:
     """Frames of one fold."""
 
     number: int
     fold: int
-    frames: list[Frame]
+    frames: list[TrainingImage]
 
     @property
     def objects(self) -> int:
@@ -43,26 +43,28 @@ class Batch:
         return np.concatenate([getattr(frame, field)[frame.usable] for frame in self.frames])
 
 
-def make_batches(images: Sequence[Labelled], geometry: Geometry, folds: np.ndarray) -> list[Batch]:
+def make_batches(images: Sequence[Labelled], geometry: Geometry, folds: np.ndarray) -> list[ImageBatch]:
     bounds = np.cumsum([0, *(len(image.points) for image in images)])
     fields = geometry.shapes, geometry.centres, geometry.poses, geometry.shown, geometry.usable
     frames = [
-        Frame(index, image.location, *(field[bounds[index] : bounds[index + 1]] for field in fields))
+        TrainingImage(index, image.location, *(field[bounds[index] : bounds[index + 1]] for field in fields))
         for index, image in enumerate(images)
     ]
     loads = np.maximum(np.diff(bounds), 1)
     size = min(_MOST_OBJECTS, ceil(1.2 * loads.sum() / _FEWEST_BATCHES))
-    batches: list[Batch] = []
+    batches: list[ImageBatch] = []
     for fold in range(folds.max() + 1):
         members = np.flatnonzero(folds == fold)
         total = loads[members].sum()
         parts = (np.cumsum(loads[members]) - 1) * ceil(total / size) // total
         for part in np.unique(parts):
-            batches.append(Batch(len(batches), fold, [frames[index] for index in members[parts == part]]))
+            batches.append(
+                ImageBatch(len(batches), fold, [frames[index] for index in members[parts == part]])
+            )
     return batches
 
 
-def spread_over_folds(batches: Sequence[Batch], objects: int) -> list[Batch]:
+def spread_over_folds(batches: Sequence[ImageBatch], objects: int) -> list[ImageBatch]:
     """The first batches of each fold that together hold about this many objects."""
     share, taken = objects / (batches[-1].fold + 1), dict.fromkeys((batch.fold for batch in batches), 0)
     chosen = []

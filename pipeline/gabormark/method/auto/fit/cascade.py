@@ -10,8 +10,8 @@ from functools import reduce
 
 import numpy as np
 
-from gabormark.method.auto.cascade import Look, Stage
-from gabormark.method.auto.fit.augmentation import Views, complex_noise
+from gabormark.method.auto.cascade import Descriptor, Stage
+from gabormark.method.auto.fit.augmentation import Augmented, complex_noise
 from gabormark.method.auto.fit.crops import read_crops
 from gabormark.method.auto.layout import Layout
 from gabormark.method.gabor.sparse import Stencil
@@ -34,9 +34,12 @@ _FEWER_ORIENTATIONS = 4
 _COARSEST_WAVELENGTH = 0.5
 
 
-def stage_looks(layout: Layout, settings: ObjectSettings, contrast_floor: float) -> list[Look]:
+def stage_descriptors(layout: Layout, settings: ObjectSettings, contrast_floor: float) -> list[Descriptor]:
     """The first two stages see the most shapes, so they take half the probes, and fewer filters."""
-    sparse, looks = replace(layout, probes=layout.probes[: max(_FEWEST_PROBES, len(layout.probes) // 2)]), []
+    sparse, descriptors = (
+        replace(layout, probes=layout.probes[: max(_FEWEST_PROBES, len(layout.probes) // 2)]),
+        [],
+    )
     for index, own in enumerate(
         np.geomspace(_COARSEST_WAVELENGTH, settings.finest_wavelength, settings.stages).tolist()
     ):
@@ -45,12 +48,12 @@ def stage_looks(layout: Layout, settings: ObjectSettings, contrast_floor: float)
             settings.orientations if index >= 2 else min(settings.orientations, _FEWER_ORIENTATIONS)
         )
         stencil = Stencil(wavelengths, orientations, settings.bandwidth, contrast_floor)
-        looks.append(Look(stencil, sparse if index < 2 else layout))
-    return looks
+        descriptors.append(Descriptor(stencil, sparse if index < 2 else layout))
+    return descriptors
 
 
 def starting_shapes(
-    views: Views, layout: Layout, random: np.random.Generator, spread: float = 1.0
+    views: Augmented, layout: Layout, random: np.random.Generator, spread: float = 1.0
 ) -> np.ndarray:
     """The mean shape, as far from the truth as the screen's peaks are."""
     centres, poses = layout.fit(views.truth)
@@ -68,14 +71,14 @@ class Regression:
     workspace: Workspace
 
     def cascade(
-        self, looks: Sequence[Look], views: Sequence[Views], random: np.random.Generator
+        self, descriptors: Sequence[Descriptor], views: Sequence[Augmented], random: np.random.Generator
     ) -> list[list[Stage]]:
         """Each stage's models: one without each fold, and last, one of all the data."""
         bounds = np.cumsum([len(part.truth) for part in views])[:-1]
         truth = np.concatenate([part.truth for part in views])
         shapes = np.concatenate([starting_shapes(part, self.layout, random) for part in views])
         stages = []
-        for index, look in enumerate(looks):
+        for index, descriptor in enumerate(descriptors):
             targets = shapes + _clipped(truth - shapes, _CLIPS[min(index, len(_CLIPS) - 1)])
             if index:
                 errors = _clipped(truth - shapes, 3)[random.permutation(len(truth)), : self.layout.landmarks]
@@ -84,20 +87,20 @@ class Regression:
                     np.array([-_NOISE, _NOISE], np.float32), (len(truth), 1)
                 )
             starts = np.split(shapes, bounds)
-            stages.append(self.stage(look, views, starts, np.split(targets, bounds)))
-            if index + 1 < len(looks):
+            stages.append(self.stage(descriptor, views, starts, np.split(targets, bounds)))
+            if index + 1 < len(descriptors):
                 shapes = np.concatenate(self.advance(stages[-1], views, starts))
         return stages
 
     def stage(
         self,
-        look: Look,
-        views: Sequence[Views],
+        descriptor: Descriptor,
+        views: Sequence[Augmented],
         shapes: Sequence[np.ndarray],
         targets: Sequence[np.ndarray],
     ) -> list[Stage]:
         jobs = list(zip(views, shapes, targets, strict=True))
-        arguments = look, self.workspace.shelf
+        arguments = descriptor, self.workspace.shelf
         sums: dict[int, np.ndarray] = {}
         for part, products in zip(
             views, self.workspace.map(_products, jobs, *arguments, description="Refining"), strict=True
@@ -108,23 +111,23 @@ class Regression:
         parts = [
             total - sums[fold] if fold in sums and len(sums) > 1 else total for fold in range(self.folds)
         ]
-        return [Stage(look, self._solve(products, look)) for products in [*parts, total]]
+        return [Stage(descriptor, self._solve(products, descriptor)) for products in [*parts, total]]
 
     def advance(
-        self, stage: Sequence[Stage], views: Sequence[Views], shapes: Sequence[np.ndarray], times: int = 1
+        self, stage: Sequence[Stage], views: Sequence[Augmented], shapes: Sequence[np.ndarray], times: int = 1
     ) -> list[np.ndarray]:
         jobs = [(part, own, stage[part.fold]) for part, own in zip(views, shapes, strict=True)]
         return list(self.workspace.map(_advance, jobs, times, self.workspace.shelf, description="Refining"))
 
-    def _solve(self, products: np.ndarray, look: Look) -> np.ndarray:
+    def _solve(self, products: np.ndarray, descriptor: Descriptor) -> np.ndarray:
         """A fine stage moves each landmark mostly by the jets near it, which few labels can still teach."""
-        size, ridge = look.size, max(_RIDGE * (100 / self.objects) ** 0.75, _LEAST_RIDGE)
+        size, ridge = descriptor.size, max(_RIDGE * (100 / self.objects) ** 0.75, _LEAST_RIDGE)
         gram, wanted = products[:, :size].copy(), products[:, size:]
         gram[np.diag_indices(size - 1)] += ridge * gram[-1, -1]
         moves = np.zeros(wanted.T.shape, np.float32)
-        local = _LOCAL_SHARE if look.stencil.wavelengths[0] < _LOCAL_BELOW else 0.0
+        local = _LOCAL_SHARE if descriptor.stencil.wavelengths[0] < _LOCAL_BELOW else 0.0
         for landmark in range(self.layout.landmarks if local else 0):
-            near, rows = _near_features(look, landmark), slice(2 * landmark, 2 * landmark + 2)
+            near, rows = _near_features(descriptor, landmark), slice(2 * landmark, 2 * landmark + 2)
             moves[rows, near] = local * _solved(gram[np.ix_(near, near)], wanted[near, rows])
         return moves + (1 - local) * _solved(gram, wanted)
 
@@ -136,13 +139,13 @@ def _solved(gram: np.ndarray, wanted: np.ndarray) -> np.ndarray:
     return np.ascontiguousarray(cho_solve(factor, wanted, check_finite=False).T)
 
 
-def _near_features(look: Look, landmark: int) -> np.ndarray:
+def _near_features(descriptor: Descriptor, landmark: int) -> np.ndarray:
     """The columns of the jets at the probes nearest to a landmark, and of the whole shape."""
-    layout = look.layout
+    layout = descriptor.layout
     near = np.zeros(len(layout.probes), bool)
     near[abs(layout.mean[layout.probes] - layout.mean[landmark]).argsort()[:_NEAR_PROBES]] = True
-    jets = np.tile(near, look.stencil.features_a_point)
-    return np.flatnonzero(np.append(jets, np.ones(look.size - len(jets), bool)))
+    jets = np.tile(near, descriptor.stencil.features_a_point)
+    return np.flatnonzero(np.append(jets, np.ones(descriptor.size - len(jets), bool)))
 
 
 def _clipped(errors: np.ndarray, medians: float) -> np.ndarray:
@@ -151,15 +154,17 @@ def _clipped(errors: np.ndarray, medians: float) -> np.ndarray:
     return errors * np.minimum(1, medians * np.median(lengths, axis=0) / lengths)
 
 
-def _products(job: tuple[Views, np.ndarray, np.ndarray], look: Look, shelf: Shelf) -> np.ndarray:
+def _products(
+    job: tuple[Augmented, np.ndarray, np.ndarray], descriptor: Descriptor, shelf: Shelf
+) -> np.ndarray:
     """The features' products with themselves, and with the landmarks' corrections."""
     views, shapes, targets = job
-    features, poses = look(views.into(read_crops(shelf, views.batch)), shapes)
-    corrections = ((targets - shapes)[:, : look.layout.landmarks] / poses[:, None]).view(np.float32)
+    features, poses = descriptor(views.into(read_crops(shelf, views.batch)), shapes)
+    corrections = ((targets - shapes)[:, : descriptor.layout.landmarks] / poses[:, None]).view(np.float32)
     return np.concatenate([features.T @ features, features.T @ corrections], axis=1)
 
 
-def _advance(job: tuple[Views, np.ndarray, Stage], times: int, shelf: Shelf) -> np.ndarray:
+def _advance(job: tuple[Augmented, np.ndarray, Stage], times: int, shelf: Shelf) -> np.ndarray:
     views, shapes, stage = job
     view = views.into(read_crops(shelf, views.batch))
     for _ in range(times):

@@ -1,7 +1,7 @@
 """Labels of two hands become labels of one, in frames that stand beside their mirror images."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -16,14 +16,6 @@ _FEWEST = 3
 _LEAST_SHARE = 0.1
 _LEAST_SHARE_IF_SYMMETRIC = 1 / 3  # below it, they are likelier to have left and right swapped
 _CLEAR, _CLEAR_SHARE = 2.5, 0.8  # a shape that merely bends either way fits both hands about as well
-
-
-@dataclass(frozen=True, eq=False)
-class _Image:
-    name: str
-    location: str
-    points: np.ndarray
-    group: str
 
 
 def other_hand(points: np.ndarray) -> np.ndarray:
@@ -57,7 +49,7 @@ def in_one_hand(
     for image, width, mask in zip(images, widths, masks, strict=True):
         points = image.points.copy()
         points[mask] = as_points(reflected(as_complex(points[mask]), width))
-        moved.append(_Image(image.name, image.location, points, image.group))
+        moved.append(replace(image, points=points))
     return moved, workspace.reading(partial(_read_doubled, read_grey))
 
 

@@ -1,4 +1,4 @@
-"""Each object's part of its frame's pyramid goes onto the shelf, as it is and with a landmark covered."""
+"""Each object's part of its frame's pyramid goes onto the shelf, as it is and with a landmark occluded."""
 
 from dataclasses import dataclass
 from math import ceil, floor, log2
@@ -6,7 +6,7 @@ from math import ceil, floor, log2
 import cv2
 import numpy as np
 
-from gabormark.method.auto.fit.batches import Batch, Frame
+from gabormark.method.auto.fit.batches import ImageBatch, TrainingImage
 from gabormark.method.auto.fit.layout import carry_to
 from gabormark.method.gabor.pyramid import Pyramid
 from gabormark.method.gabor.sparse import Stencil, jets
@@ -20,13 +20,13 @@ _SURVEY = Stencil((0.25, 0.5), 4, 0.72, 0.0)
 
 @dataclass(frozen=True, eq=False)
 class Cropping:
-    """`covered_share` of the objects get `covered_copies` each. `places` might become support points."""
+    """`occluded_share` of the objects get `occluded_copies` each. `places` might become support points."""
 
     mean: np.ndarray
     places: np.ndarray
     finest_wavelength: float
-    covered_share: float
-    covered_copies: int
+    occluded_share: float
+    occluded_copies: int
     seed: int
 
 
@@ -42,10 +42,10 @@ class Cropped:
     contrasts: list[float]
 
 
-def extract_crops(batch: Batch, cropping: Cropping, shelf: Shelf, read_grey: ReadGrey) -> Cropped:
+def extract_crops(batch: ImageBatch, cropping: Cropping, shelf: Shelf, read_grey: ReadGrey) -> Cropped:
     random = np.random.default_rng([cropping.seed, batch.number])
     plain: list[Pyramid] = []
-    covered: list[tuple[Pyramid, int, np.ndarray]] = []
+    occluded: list[tuple[Pyramid, int, np.ndarray]] = []
     surveyed = []
     for frame in batch.frames:
         if not frame.usable.any():
@@ -53,16 +53,16 @@ def extract_crops(batch: Batch, cropping: Cropping, shelf: Shelf, read_grey: Rea
         pyramid = Pyramid.of(read_grey(frame.location))
         surveyed.append(_survey(pyramid, frame, cropping))
         for shape, pose in zip(frame.shapes[frame.usable], frame.poses[frame.usable], strict=True):
-            for _ in range(cropping.covered_copies * (random.random() < cropping.covered_share)):
-                painted, hidden = _cover(pyramid.levels[0], shape, pose, random)
-                covered.append((_crop(Pyramid.of(painted), shape, pose, cropping), len(plain), hidden))
+            for _ in range(cropping.occluded_copies * (random.random() < cropping.occluded_share)):
+                painted, hidden = _occlude(pyramid.levels[0], shape, pose, random)
+                occluded.append((_crop(Pyramid.of(painted), shape, pose, cropping), len(plain), hidden))
             plain.append(_crop(pyramid, shape, pose, cropping))
-    crops = Pyramid.joined([*plain, *(crop for crop, _, _ in covered)])
+    crops = Pyramid.joined([*plain, *(crop for crop, _, _ in occluded)])
     shelf.put(f"crops/{batch.number}/pixels", crops.pixels)
     shelf.put(f"crops/{batch.number}/windows", crops.windows)
-    objects = np.array([*range(len(plain)), *(index for _, index, _ in covered)])
+    objects = np.array([*range(len(plain)), *(index for _, index, _ in occluded)])
     hidden = ~batch.usable("shown")[objects]
-    hidden[len(plain) :] |= np.array([mask for _, _, mask in covered], bool).reshape(-1, hidden.shape[1])
+    hidden[len(plain) :] |= np.array([mask for _, _, mask in occluded], bool).reshape(-1, hidden.shape[1])
     unit_jets, contrasts = map(np.concatenate, zip(*surveyed, strict=True))
     return Cropped(objects, hidden, unit_jets.sum(axis=0), contrasts.tolist())
 
@@ -77,7 +77,7 @@ def _crop(pyramid: Pyramid, shape: np.ndarray, pose: complex, cropping: Cropping
     return pyramid.around(shape, margin, _LEVEL_MARGIN, finest)
 
 
-def _survey(pyramid: Pyramid, frame: Frame, cropping: Cropping) -> tuple[np.ndarray, np.ndarray]:
+def _survey(pyramid: Pyramid, frame: TrainingImage, cropping: Cropping) -> tuple[np.ndarray, np.ndarray]:
     """Each object's jets at the places, normalised but for the faint ones, and its contrast."""
     centres, poses = frame.centres[frame.usable, None], frame.poses[frame.usable, None]
     moves = (frame.shapes[frame.usable] - centres) / poses - cropping.mean
@@ -90,7 +90,7 @@ def _survey(pyramid: Pyramid, frame: Frame, cropping: Cropping) -> tuple[np.ndar
     return found / np.sqrt(energies + 0.3 * typical + 1e-6), np.sqrt(typical).ravel()
 
 
-def _cover(
+def _occlude(
     grey: np.ndarray, shape: np.ndarray, pose: complex, random: np.random.Generator
 ) -> tuple[np.ndarray, np.ndarray]:
     """Paint a flat, noisy or borrowed patch over one landmark. Also says which landmarks it hides."""

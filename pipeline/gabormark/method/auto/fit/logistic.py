@@ -15,7 +15,7 @@ _BLOCK_BYTES = 550_000  # of features, which stay in a core's cache from the sco
 
 
 @dataclass(frozen=True, eq=False)
-class Samples:
+class Examples:
     """`features` is (N, D) and ends in a column of ones. A negative is `doubtful` if it comes from a frame
     that might hold an object which nobody labelled.
     """
@@ -28,12 +28,12 @@ class Samples:
     @classmethod
     def of(
         cls, features: np.ndarray, positive: bool, fold: int, doubtful: bool | np.ndarray = False
-    ) -> "Samples":
+    ) -> "Examples":
         count = len(features)
         return cls(features, np.full(count, positive), np.full(count, fold), np.broadcast_to(doubtful, count))
 
     @classmethod
-    def joined(cls, parts: list["Samples"]) -> "Samples":
+    def joined(cls, parts: list["Examples"]) -> "Examples":
         fields = "features", "positive", "folds", "doubtful"
         return cls(*(np.concatenate([getattr(part, field) for part in parts]) for field in fields))
 
@@ -42,11 +42,12 @@ class Samples:
         return (self.features @ weights.T)[np.arange(len(self.folds)), self.folds]
 
 
-def fit_logistic(samples: Samples, folds: int, penalty: float) -> np.ndarray:
+def fit_logistic(samples: Examples, folds: int, penalty: float) -> np.ndarray:
     """(folds + 1, D): a model without each fold, and last, one of all. The two classes weigh the same."""
     learns = samples.folds[:, None] != np.arange(folds + 1)
     weights = np.zeros((folds + 1, samples.features.shape[1]))
-    # The first fit is too stiff to learn that some objects are mistakes.
+    # Some negatives may be objects that nobody labelled. A strongly penalised fit cannot learn them by
+    # heart, so it shows which they are, and the later fits leave them out.
     weights = _minimise(samples, learns, _STIFFER * penalty, weights, _FIRST_STEPS)
     for _ in range(_ROUNDS):
         believed = ~_lookalikes(samples, weights)
@@ -54,7 +55,7 @@ def fit_logistic(samples: Samples, folds: int, penalty: float) -> np.ndarray:
     return weights
 
 
-def _lookalikes(samples: Samples, weights: np.ndarray) -> np.ndarray:
+def _lookalikes(samples: Examples, weights: np.ndarray) -> np.ndarray:
     """The doubtful negatives that score as objects do. If several are typical, weak ones count too."""
     if not samples.doubtful.any():
         return samples.doubtful
@@ -66,7 +67,7 @@ def _lookalikes(samples: Samples, weights: np.ndarray) -> np.ndarray:
 
 
 def _minimise(
-    samples: Samples, learns: np.ndarray, penalty: float, start: np.ndarray, steps: int
+    samples: Examples, learns: np.ndarray, penalty: float, start: np.ndarray, steps: int
 ) -> np.ndarray:
     from scipy.optimize import minimize
     from scipy.special import expit
@@ -75,7 +76,7 @@ def _minimise(
     counts = np.where(positive, (learns & positive).sum(axis=0), (learns & ~positive).sum(axis=0))
     shares = (learns / np.maximum(counts, 1)).astype(np.float32)
     signs = np.where(positive, -1, 1).astype(np.float32)
-    # Samples that are far on the right side already would hardly count.
+    # Examples that are far on the right side already would hardly count.
     near = (signs * (samples.features @ start.T.astype(np.float32))).max(axis=1) > -_SETTLED
     near |= not near.any()
     features, shares, signs = samples.features[near], shares[near], signs[near]

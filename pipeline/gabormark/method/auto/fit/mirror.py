@@ -4,8 +4,8 @@ from math import log2
 
 import numpy as np
 
-from gabormark.method.auto.cascade import Look, Stage
-from gabormark.method.auto.fit.augmentation import Mirror, Objects, Views
+from gabormark.method.auto.cascade import Descriptor, Stage
+from gabormark.method.auto.fit.augmentation import Augmented, Mirror, Objects
 from gabormark.method.auto.fit.cascade import Regression, starting_shapes
 
 _SYMMETRY = 0.12  # radii between a landmark and its partner's mirror image, on average
@@ -32,7 +32,7 @@ def mirror_pairings(mean: np.ndarray) -> list[Mirror]:
     return list(found.values())[:2]
 
 
-def helpful_mirror(objects: Objects, regression: Regression, look: Look) -> Mirror | None:
+def helpful_mirror(objects: Objects, regression: Regression, descriptor: Descriptor) -> Mirror | None:
     """The mirror with which one stage does best on the held-out originals, if it beats using none."""
     layout, random = objects.layout, objects.random
     mirrors = mirror_pairings(layout.mean[: layout.landmarks])
@@ -40,20 +40,20 @@ def helpful_mirror(objects: Objects, regression: Regression, look: Look) -> Mirr
         return None
 
     def fit(mirror: Mirror | None) -> list[Stage]:
-        views = objects.views(_VIEWS, mirror, covered_share=0)
+        views = objects.views(_VIEWS, mirror, occluded_share=0)
         starts = [starting_shapes(part, layout, random, _SPREAD) for part in views]
-        return regression.stage(look, views, starts, [part.truth for part in views])
+        return regression.stage(descriptor, views, starts, [part.truth for part in views])
 
-    def errors(stage: list[Stage], views: list[Views], starts: list[np.ndarray]) -> np.ndarray:
+    def errors(stage: list[Stage], views: list[Augmented], starts: list[np.ndarray]) -> np.ndarray:
         moved = regression.advance(stage, views, starts, times=2)
         return np.concatenate([own - part.truth for own, part in zip(moved, views, strict=True)])
 
-    originals = objects.views(_VIEWS // 2, None, covered_share=0)
+    originals = objects.views(_VIEWS // 2, None, occluded_share=0)
     starts, plain = [starting_shapes(part, layout, random, _SPREAD) for part in originals], fit(None)
     gain = _GAIN_A_DOUBLING * max(0.0, log2(objects.count / _FEW_OBJECTS))
     best, least = None, (1 - gain) * np.sqrt(abs(errors(plain, originals, starts))).mean() ** 2
     for mirror in mirrors:
-        views = [part[part.mirrored] for part in objects.views(_VIEWS // 2, mirror, covered_share=0)]
+        views = [part[part.mirrored] for part in objects.views(_VIEWS // 2, mirror, occluded_share=0)]
         leans = errors(plain, views, [part.truth for part in views])[:, : layout.landmarks]
         mirror = Mirror(mirror.turn, mirror.pairs, np.median(leans.real, 0) + 1j * np.median(leans.imag, 0))
         error = np.sqrt(abs(errors(fit(mirror), originals, starts))).mean() ** 2

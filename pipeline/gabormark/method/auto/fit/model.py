@@ -7,11 +7,11 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from gabormark.errors import GabormarkError
-from gabormark.method.auto.detector import Chain
+from gabormark.method.auto.detector import Detector
 from gabormark.method.auto.fit.appearance import fit_appearances
 from gabormark.method.auto.fit.augmentation import Objects
-from gabormark.method.auto.fit.batches import Batch, make_batches
-from gabormark.method.auto.fit.cascade import Regression, stage_looks
+from gabormark.method.auto.fit.batches import ImageBatch, make_batches
+from gabormark.method.auto.fit.cascade import Regression, stage_descriptors
 from gabormark.method.auto.fit.chirality import in_one_hand, other_hand
 from gabormark.method.auto.fit.crops import Cropping, extract_crops
 from gabormark.method.auto.fit.layout import candidate_places, choose_layout
@@ -19,10 +19,10 @@ from gabormark.method.auto.fit.mirror import helpful_mirror
 from gabormark.method.auto.fit.scenes import scene_batches
 from gabormark.method.auto.fit.screen import fit_screens, screen_window
 from gabormark.method.auto.fit.suspects import suspect_labels
-from gabormark.method.auto.fit.validation import calibrate, run_trials
-from gabormark.method.auto.fit.verifier import fit_verifiers, whole_look
+from gabormark.method.auto.fit.validation import calibrate, search_held_out
+from gabormark.method.auto.fit.verifier import fit_verifiers, whole_descriptor
 from gabormark.method.auto.fit.visibility import fit_visibility
-from gabormark.method.auto.model import ObjectModel
+from gabormark.method.auto.model import AutoModel
 from gabormark.method.models.folds import accuracy_of, assign_folds
 from gabormark.method.models.measure import farthest_pair, measure
 from gabormark.method.models.settings import Settings
@@ -35,14 +35,16 @@ SMALLEST_RADIUS = 5.0  # pixels
 
 _VIEWS = 12_000  # for the regressions, unless that is under 2 or over 120 of each object
 _SAMPLED = 2400  # views for each classifier and mixture
-_COVERED_CROPS = 800
+_OCCLUDED_CROPS = 800
 _CONTRAST_FLOOR = 0.12  # of the objects' median contrast
+_RATIO_WEIGHT = 0.05  # of each landmark's log-likelihood ratio in the score,
+_MOST_RATIO_WEIGHT = 0.5  # until together they weigh this
 _MIRRORS_UP_TO = 50.0  # degrees of rotation, past which a mirror image might pass for the object turned
 
 
-def fit_objects(
+def fit_auto(
     images: Sequence[Labelled], landmarks: Sequence[str], settings: Settings, workspace: Workspace
-) -> tuple[ObjectModel, list[str]]:
+) -> tuple[AutoModel, list[str]]:
     """The model, and a line for each label that looks wrong."""
     import scipy.linalg  # noqa: F401  (its BLAS must be loaded to be limited)
 
@@ -52,7 +54,7 @@ def fit_objects(
 
 def _fit(
     images: Sequence[Labelled], landmarks: Sequence[str], settings: Settings, workspace: Workspace
-) -> tuple[ObjectModel, list[str]]:
+) -> tuple[AutoModel, list[str]]:
     other = other_hand(np.concatenate([image.points for image in images]))
     if two_handed := bool(other.any()):
         images, workspace = in_one_hand(images, other, workspace)
@@ -60,30 +62,36 @@ def _fit(
     folds = _folds(images, geometry, settings)
     batches, places = make_batches(images, geometry, folds), candidate_places(geometry.mean)
     objects, contrast_floor = _crop(batches, geometry, places, settings, workspace)
-    layout, random = objects.layout, objects.random
+    layout, random, effort = objects.layout, objects.random, settings.objects.effort
+    samples = int(effort * _SAMPLED)
     regression = Regression(layout, int(folds.max()) + 1, objects.count, workspace)
-    looks = stage_looks(layout, settings.objects, contrast_floor)
-    mirror = helpful_mirror(objects, regression, looks[len(looks) // 2])
-    views = objects.views(int(np.clip(_VIEWS, 2 * objects.count, 120 * objects.count)), mirror)
-    stages = regression.cascade(looks, views, random)
+    descriptors = stage_descriptors(layout, settings.objects, contrast_floor)
+    mirror = helpful_mirror(objects, regression, descriptors[len(descriptors) // 2])
+    views = objects.views(int(np.clip(effort * _VIEWS, 2 * objects.count, 120 * objects.count)), mirror)
+    stages = regression.cascade(descriptors, views, random)
 
     rotation, scale = labelled_range(geometry)
     rotation, scale = rotation if settings.rotation is None else settings.rotation, settings.scale or scale
     least = SMALLEST_RADIUS / geometry.radius
     poses = searched_poses(geometry.radius, rotation, (max(scale[0], least), max(scale[1], least)))
-    scenes, twin = scene_batches(batches, random), mirror if rotation <= _MIRRORS_UP_TO else None
+    scenes, twin = scene_batches(batches, effort, random), mirror if rotation <= _MIRRORS_UP_TO else None
     window = screen_window(places, poses, contrast_floor)
-    screens = fit_screens(window, twin, batches, scenes, _seed(random), workspace)
-    sampled = objects.views(_SAMPLED, twin, covered_share=0)
-    appearances, confidences = fit_appearances(looks[-1].stencil, objects, sampled, _seed(random), workspace)
-    chains = [
-        Chain(screen, own, whole_look(looks[-1]), np.empty(0), appearance)
+    screens = fit_screens(window, twin, batches, scenes, effort, _seed(random), workspace)
+    sampled = objects.views(samples, twin, occluded_share=0)
+    appearances, confidences = fit_appearances(
+        descriptors[-1].stencil, objects, sampled, _seed(random), workspace
+    )
+    ratio_weight = min(_RATIO_WEIGHT * layout.landmarks, _MOST_RATIO_WEIGHT)
+    detectors = [
+        Detector(screen, own, whole_descriptor(descriptors[-1]), np.empty(0), appearance, ratio_weight)
         for screen, own, appearance in zip(screens, zip(*stages, strict=True), appearances, strict=True)
     ]
-    chains = fit_verifiers(chains, objects.views(_SAMPLED, twin), scenes, _seed(random), workspace)
-    visibility = fit_visibility(chains, objects.views(_SAMPLED, mirror, 0.5), _seed(random), workspace)
+    detectors = fit_verifiers(
+        detectors, objects.views(samples, twin), scenes, effort, _seed(random), workspace
+    )
+    visibility = fit_visibility(detectors, objects.views(samples, mirror, 0.5), _seed(random), workspace)
 
-    trials, in_clutter = run_trials(chains, batches, _seed(random), workspace)
+    trials, in_clutter = search_held_out(detectors, batches, _seed(random), workspace)
     calibration, shape = calibrate(trials, in_clutter), as_points(geometry.mean * geometry.radius)
     accuracy = None
     if len(landmarks) > 1:
@@ -92,14 +100,14 @@ def _fit(
             [image.points for image in images], found, farthest_pair(shape), shape=shape, ranks=1
         )
         accuracy = accuracy_of(measures, regression.folds, objects=True)
-    model = ObjectModel(
+    model = AutoModel(
         landmarks=tuple(landmarks),
         shape=shape,
         settings=settings,
         two_handed=two_handed,
         accuracy=accuracy,
         radius=geometry.radius,
-        chain=chains[-1],
+        detector=detectors[-1],
         confidences=confidences,
         visibility=visibility,
         calibration=calibration,
@@ -152,13 +160,20 @@ def _folds(images: Sequence[Labelled], geometry: Geometry, settings: Settings) -
 
 
 def _crop(
-    batches: list[Batch], geometry: Geometry, places: np.ndarray, settings: Settings, workspace: Workspace
+    batches: list[ImageBatch],
+    geometry: Geometry,
+    places: np.ndarray,
+    settings: Settings,
+    workspace: Workspace,
 ) -> tuple[Objects, float]:
     """Shelve the crops, and learn the support points and the contrast floor from them."""
-    random, covered = np.random.default_rng(settings.seed), _COVERED_CROPS / geometry.usable.sum()
-    copies = min(ceil(covered), 30)
+    random, occluded = (
+        np.random.default_rng(settings.seed),
+        settings.objects.effort * _OCCLUDED_CROPS / geometry.usable.sum(),
+    )
+    copies = min(ceil(occluded), 30)
     finest = settings.objects.finest_wavelength
-    cropping = Cropping(geometry.mean, places, finest, max(covered / copies, 0.2), copies, _seed(random))
+    cropping = Cropping(geometry.mean, places, finest, max(occluded / copies, 0.2), copies, _seed(random))
     holding = [batch for batch in batches if batch.objects]
     arguments = cropping, workspace.shelf, workspace.read_grey
     cropped = list(workspace.map(extract_crops, holding, *arguments, description="Cropping"))

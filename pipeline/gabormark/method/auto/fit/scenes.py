@@ -1,4 +1,4 @@
-"""The frames in which training looks for the search's own mistakes."""
+"""The frames in which training descriptors for the search's own mistakes."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -7,8 +7,8 @@ from math import ceil
 import numpy as np
 
 from gabormark.method.auto.fit import clutter
-from gabormark.method.auto.fit.batches import Batch, Frame
-from gabormark.method.auto.screen import Window
+from gabormark.method.auto.fit.batches import ImageBatch, TrainingImage
+from gabormark.method.auto.screen import DetectionWindow
 from gabormark.method.gabor.pyramid import Pyramid
 from gabormark.method.models.workspace import ReadGrey
 from gabormark.method.shapes.geometry import SIZE_STEP
@@ -23,15 +23,15 @@ class Scene:
     """A pyramid and how to search it. Clutter has no `frame`. In a `turned` scene no object is upright."""
 
     pyramid: Pyramid
-    window: Window
-    frame: Frame | None
+    window: DetectionWindow
+    frame: TrainingImage | None
     turned: bool = False
 
     @property
     def doubtful(self) -> bool:
         return self.frame is not None and len(self.frame.shapes) > 0 and not self.turned
 
-    def mistakes(self, centres: np.ndarray, poses: np.ndarray, tolerance: float) -> np.ndarray:
+    def is_negative(self, centres: np.ndarray, poses: np.ndarray, tolerance: float) -> np.ndarray:
         """Which poses are more than `tolerance` radii from every labelled object's.
 
         Those that lie on an object in a turned scene are no mistakes, for it may look the same upside down.
@@ -49,7 +49,7 @@ class Scene:
 class SceneBatch:
     number: int
     fold: int
-    frames: list[Frame]
+    frames: list[TrainingImage]
     turns: int
     clutter: int
 
@@ -60,7 +60,9 @@ class SceneBatch:
     def first_few(self) -> "SceneBatch":
         return replace(self, frames=self.frames[:4], clutter=1)
 
-    def scenes(self, window: Window, read_grey: ReadGrey, random: np.random.Generator) -> Iterator[Scene]:
+    def scenes(
+        self, window: DetectionWindow, read_grey: ReadGrey, random: np.random.Generator
+    ) -> Iterator[Scene]:
         """Each frame as it is searched, and then at other angles and sizes, where it shows other mistakes."""
         sizes = np.unique(abs(window.poses).round(3))
         for frame in self.frames:
@@ -73,24 +75,27 @@ class SceneBatch:
             yield clutter_scene(window, random)
 
 
-def clutter_scene(window: Window, random: np.random.Generator) -> Scene:
+def clutter_scene(window: DetectionWindow, random: np.random.Generator) -> Scene:
     poses = clutter.RADIUS * SIZE_STEP ** np.arange(-1, 3) + 0j
     return Scene(Pyramid.of(clutter.clutter(random)), replace(window, poses=poses, all_round=False), None)
 
 
-def scene_batches(batches: Sequence[Batch], random: np.random.Generator) -> list[SceneBatch]:
+def scene_batches(
+    batches: Sequence[ImageBatch], effort: float, random: np.random.Generator
+) -> list[SceneBatch]:
     """A seeded sample of the frames, in one or two batches a fold."""
     folds = batches[-1].fold + 1
     parts = 2 * folds if folds < 8 else folds
     chosen = []
     for fold in range(folds):
         frames = [frame for batch in batches if batch.fold == fold for frame in batch.frames]
-        order = random.permutation(len(frames))[: ceil(_MOST_FRAMES / folds)]
+        order = random.permutation(len(frames))[: ceil(effort * _MOST_FRAMES / folds)]
         chosen += [
             (fold, [frames[index] for index in part])
             for part in np.array_split(np.sort(order), parts // folds)
         ]
-    turns = int(np.clip(_FEWEST_SCENES // sum(len(frames) for _, frames in chosen) - 1, 1, 4))
+    turns = int(np.clip(effort * _FEWEST_SCENES // sum(len(frames) for _, frames in chosen) - 1, 1, 4))
     return [
-        SceneBatch(number, *part, turns, ceil(_CLUTTER_FRAMES / parts)) for number, part in enumerate(chosen)
+        SceneBatch(number, *part, turns, ceil(effort * _CLUTTER_FRAMES / parts))
+        for number, part in enumerate(chosen)
     ]

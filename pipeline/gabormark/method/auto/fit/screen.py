@@ -6,10 +6,10 @@ from math import ceil, log
 import numpy as np
 
 from gabormark.method.auto.fit.augmentation import Mirror, complex_noise
-from gabormark.method.auto.fit.batches import Batch, spread_over_folds
-from gabormark.method.auto.fit.logistic import Samples, fit_logistic
+from gabormark.method.auto.fit.batches import ImageBatch, spread_over_folds
+from gabormark.method.auto.fit.logistic import Examples, fit_logistic
 from gabormark.method.auto.fit.scenes import Scene, SceneBatch
-from gabormark.method.auto.screen import Screen, Window
+from gabormark.method.auto.screen import DetectionWindow, Screen
 from gabormark.method.gabor import dense
 from gabormark.method.gabor.dense import CELL
 from gabormark.method.gabor.pyramid import Pyramid
@@ -26,7 +26,7 @@ _TOLERANCE = 0.5
 _PENALTY = 0.02
 
 
-def screen_window(places: np.ndarray, poses: np.ndarray, contrast_floor: float) -> Window:
+def screen_window(places: np.ndarray, poses: np.ndarray, contrast_floor: float) -> DetectionWindow:
     """`places` cover the object. Every object gets about as many cells, whatever its proportions."""
     spreads = np.linalg.eigvalsh(np.cov(places.real, places.imag))
     radius = float(np.sqrt(_AREA / (12 * np.sqrt(spreads.prod()))))
@@ -40,7 +40,7 @@ def screen_window(places: np.ndarray, poses: np.ndarray, contrast_floor: float) 
     angles = np.degrees(np.angle(poses)).round(3)
     all_round = angles.max() == 180
     drawn = poses[(angles >= -30) & (angles < 60)] if all_round else poses
-    return Window(
+    return DetectionWindow(
         radius,
         as_points(cells).astype(int),
         (left, top, right, bottom),
@@ -51,24 +51,26 @@ def screen_window(places: np.ndarray, poses: np.ndarray, contrast_floor: float) 
 
 
 def fit_screens(
-    window: Window,
+    window: DetectionWindow,
     mirror: Mirror | None,
-    batches: Sequence[Batch],
+    batches: Sequence[ImageBatch],
     scenes: Sequence[SceneBatch],
+    effort: float,
     seed: int,
     workspace: Workspace,
 ) -> list[Screen]:
     """A screen without each fold, and last, one of all the data."""
-    folds, chosen = batches[-1].fold + 1, spread_over_folds(batches, _POSITIVES // 2)
-    copies = ceil(_POSITIVES / sum(batch.objects for batch in chosen))
+    positives, negatives = int(effort * _POSITIVES), int(effort * _NEGATIVES)
+    folds, chosen = batches[-1].fold + 1, spread_over_folds(batches, positives // 2)
+    copies = ceil(positives / sum(batch.objects for batch in chosen))
     arguments = window, mirror, copies, seed, workspace.read_grey
     parts = list(workspace.map(_positives, chosen, *arguments, description="Screening"))
     screens = [Screen(window, np.zeros(parts[0].features.shape[1], np.float32), 0.0)] * (folds + 1)
     for number in range(_ROUNDS + 1):
         jobs = [(batch if number else batch.first_few(), screens[-1]) for batch in scenes]
-        mining = _NEGATIVES // len(jobs), [seed, number], workspace.read_grey
+        mining = negatives // len(jobs), [seed, number], workspace.read_grey
         parts += workspace.map(_negatives, jobs, *mining, description="Screening")
-        samples = Samples.joined(parts)
+        samples = Examples.joined(parts)
         templates = fit_logistic(samples, folds, _PENALTY)
         threshold = float(np.quantile(samples.held_out(templates)[samples.positive], 0.15))
         screens = [Screen(window, template, threshold) for template in templates]
@@ -76,8 +78,13 @@ def fit_screens(
 
 
 def _positives(
-    batch: Batch, window: Window, mirror: Mirror | None, copies: int, seed: int, read_grey: ReadGrey
-) -> Samples:
+    batch: ImageBatch,
+    window: DetectionWindow,
+    mirror: Mirror | None,
+    copies: int,
+    seed: int,
+    read_grey: ReadGrey,
+) -> Examples:
     """Each object as the nearest cell, size and angle of a search might show it."""
     random = np.random.default_rng([seed, batch.number])
     reach = abs(window.cells).max(axis=0) + 2
@@ -97,22 +104,23 @@ def _positives(
                     pyramid.draw(centre - step * corner, step, tiles[-1])
     channels = dense.channels(np.concatenate(tiles), window.contrast_floor)
     cells = np.arange(len(tiles)) * (width * height // CELL**2) + reach @ [1, width // CELL]
-    return Samples.of(_features(window, channels, cells), True, batch.fold)
+    return Examples.of(_features(window, channels, cells), True, batch.fold)
 
 
-def _negatives(job: tuple[SceneBatch, Screen], count: int, seed: list[int], read_grey: ReadGrey) -> Samples:
+def _negatives(job: tuple[SceneBatch, Screen], count: int, seed: list[int], read_grey: ReadGrey) -> Examples:
     batch, screen = job
     random = np.random.default_rng([*seed, batch.number])
     each = ceil(2 * count / batch.count)
     found = [
-        _mistakes(scene, screen, each, random) for scene in batch.scenes(screen.window, read_grey, random)
+        _hard_negatives(scene, screen, each, random)
+        for scene in batch.scenes(screen.window, read_grey, random)
     ]
     scores, features, doubtful = map(np.concatenate, zip(*found, strict=True))
     worst = np.argsort(-scores, kind="stable")[:count]
-    return Samples.of(features[worst], False, batch.fold, doubtful[worst])
+    return Examples.of(features[worst], False, batch.fold, doubtful[worst])
 
 
-def _mistakes(
+def _hard_negatives(
     scene: Scene, screen: Screen, count: int, random: np.random.Generator
 ) -> tuple[np.ndarray, ...]:
     """The best wrong peaks. Before there is a template, every place is one, and chance decides."""
@@ -122,7 +130,7 @@ def _mistakes(
         cells, own, centres, steps = screen.peaks(sheet, channels)
         own = own + random.uniform(0, 1e-3, len(own))
         best = np.argsort(-own)[: 2 * count + 20]
-        best = best[scene.mistakes(centres[best], steps[best] * screen.window.radius, _TOLERANCE)][:count]
+        best = best[scene.is_negative(centres[best], steps[best] * screen.window.radius, _TOLERANCE)][:count]
         scores = np.concatenate([scores, own[best]])
         features = np.concatenate([features, _features(scene.window, channels, cells[best])])
         kept = np.argsort(-scores)[:count]
@@ -130,7 +138,7 @@ def _mistakes(
     return scores, features, np.full(len(scores), scene.doubtful)
 
 
-def _features(window: Window, channels: np.ndarray, cells: np.ndarray) -> np.ndarray:
+def _features(window: DetectionWindow, channels: np.ndarray, cells: np.ndarray) -> np.ndarray:
     offsets, signs = window.offsets(*channels.shape[1:])
     turns, cells = np.divmod(cells, channels[0].size)
     values = channels.take(cells[:, None] + offsets[turns]) * signs[turns]

@@ -4,8 +4,8 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from gabormark.method.auto.fit.validation import Trial, lookalike_score
-from gabormark.method.auto.model import Calibration, ObjectModel
+from gabormark.method.auto.fit.validation import HeldOut, lookalike_score
+from gabormark.method.auto.model import AutoModel, Calibration
 from gabormark.method.models.workspace import Labelled
 from gabormark.method.shapes.alignment import as_complex
 
@@ -14,7 +14,7 @@ _MISPLACED = 5.0  # median errors
 _LEAST_ERROR = 0.2  # radii
 
 
-def suspect_labels(images: Sequence[Labelled], trials: Sequence[Trial], model: ObjectModel) -> list[str]:
+def suspect_labels(images: Sequence[Labelled], trials: Sequence[HeldOut], model: AutoModel) -> list[str]:
     """The worst first."""
     errors = [
         abs(points - trial.frame.shapes[match]) / abs(trial.frame.poses[match])
@@ -32,13 +32,15 @@ def suspect_labels(images: Sequence[Labelled], trials: Sequence[Trial], model: O
         for weight, text in _doubts(as_complex(image.points), landmarks, trial, calibration, limit, sure)
     ]
     lines = [line for _, line in sorted(suspects, key=lambda suspect: -suspect[0])]
-    return lines[:MOST_NAMED] + [f"and {len(lines) - MOST_NAMED:,} more"] * (len(lines) > MOST_NAMED)
+    return (
+        lines if len(lines) <= MOST_NAMED else [*lines[:MOST_NAMED], f"and {len(lines) - MOST_NAMED:,} more"]
+    )
 
 
 def _doubts(
     labels: np.ndarray,
     landmarks: Sequence[str],
-    trial: Trial,
+    trial: HeldOut,
     calibration: Calibration,
     limit: float,
     sure: float,
@@ -48,7 +50,7 @@ def _doubts(
     for index, label in enumerate(labels):
         which = f"object {index + 1}: " if len(labels) > 1 else ""
         odd = not frame.usable[index] and frame.shown[index].sum() > 1
-        left_out = "; left out of training" * int(odd)
+        left_out = "; left out of training" if odd else ""
         found = np.flatnonzero((trial.matches == index) & (calibration(scores) >= 0.5))
         if len(found):
             points = trial.found.points[found[0]]

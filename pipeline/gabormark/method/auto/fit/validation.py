@@ -1,4 +1,4 @@
-"""Each frame is searched by the chain that never saw it. That gives the calibration and the accuracy."""
+"""Each frame is searched by the detector that never saw it. That gives the calibration and the accuracy."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -6,8 +6,8 @@ from math import ceil
 
 import numpy as np
 
-from gabormark.method.auto.detector import Chain, Constellations
-from gabormark.method.auto.fit.batches import Batch, Frame
+from gabormark.method.auto.detector import Constellations, Detector
+from gabormark.method.auto.fit.batches import ImageBatch, TrainingImage
 from gabormark.method.auto.fit.scenes import clutter_scene
 from gabormark.method.auto.model import Calibration
 from gabormark.method.auto.ranking import ranked
@@ -25,10 +25,10 @@ _THRESHOLDS = 0.2, 0.8
 
 
 @dataclass(frozen=True, eq=False)
-class Trial:
+class HeldOut:
     """A frame's best constellations, and each one's labelled object, or −1."""
 
-    frame: Frame
+    frame: TrainingImage
     found: Constellations
     matches: np.ndarray
 
@@ -39,18 +39,18 @@ class Trial:
         return ranked(found, calibration.objects(found.scores), **facts, radius=1.0, top_k=len(every))
 
 
-def run_trials(
-    chains: Sequence[Chain], batches: Sequence[Batch], seed: int, workspace: Workspace
-) -> tuple[list[Trial], list[float]]:
+def search_held_out(
+    detectors: Sequence[Detector], batches: Sequence[ImageBatch], seed: int, workspace: Workspace
+) -> tuple[list[HeldOut], list[float]]:
     """A trial of each image, in their order, and the best score in each of some frames of clutter."""
-    jobs = [(batch, chains[batch.fold]) for batch in batches]
+    jobs = [(batch, detectors[batch.fold]) for batch in batches]
     arguments = _CLUTTER_FRAMES / len(batches), seed, workspace.read_grey
     results = list(workspace.map(_try_batch, jobs, *arguments, description="Cross-validating"))
     trials = sorted((trial for own, _ in results for trial in own), key=lambda trial: trial.frame.index)
     return trials, [score for _, scores in results for score in scores]
 
 
-def calibrate(trials: Sequence[Trial], in_clutter: Sequence[float]) -> Calibration:
+def calibrate(trials: Sequence[HeldOut], in_clutter: Sequence[float]) -> Calibration:
     """Platt's method, on each object found and on each frame's best mistake. The threshold lies between
     the worst of the objects and the best of the mistakes.
     """
@@ -79,31 +79,32 @@ def calibrate(trials: Sequence[Trial], in_clutter: Sequence[float]) -> Calibrati
     return replace(platt, threshold=float(platt(np.asarray(least)).clip(*_THRESHOLDS)))
 
 
-def lookalike_score(trials: Sequence[Trial]) -> float:
+def lookalike_score(trials: Sequence[HeldOut]) -> float:
     """A mistake that scores this well may be an object that nobody labelled."""
     right = _objects_scores(trials)
     return float(np.quantile(right, _LOOKALIKE)) if len(right) else np.inf
 
 
-def _objects_scores(trials: Sequence[Trial]) -> np.ndarray:
+def _objects_scores(trials: Sequence[HeldOut]) -> np.ndarray:
     return np.concatenate([trial.found.scores[trial.matches >= 0] for trial in trials])
 
 
 def _try_batch(
-    job: tuple[Batch, Chain], clutter: float, seed: int, read_grey: ReadGrey
-) -> tuple[list[Trial], list[float]]:
-    batch, chain = job
-    trials = [_try_frame(frame, chain, Pyramid.of(read_grey(frame.location))) for frame in batch.frames]
+    job: tuple[ImageBatch, Detector], clutter: float, seed: int, read_grey: ReadGrey
+) -> tuple[list[HeldOut], list[float]]:
+    batch, detector = job
+    trials = [_try_frame(frame, detector, Pyramid.of(read_grey(frame.location))) for frame in batch.frames]
     random = np.random.default_rng([seed, batch.number])
-    scenes = (clutter_scene(chain.screen.window, random) for _ in range(ceil(clutter)))
+    scenes = (clutter_scene(detector.screen.window, random) for _ in range(ceil(clutter)))
     found = (
-        replace(chain, screen=chain.screen.through(scene.window))(scene.pyramid, np.inf) for scene in scenes
+        replace(detector, screen=detector.screen.through(scene.window))(scene.pyramid, np.inf)
+        for scene in scenes
     )
     return trials, [score for constellations in found for score in constellations.scores[:1].tolist()]
 
 
-def _try_frame(frame: Frame, chain: Chain, pyramid: Pyramid) -> Trial:
-    found = chain(pyramid, np.inf, fewest=len(frame.shapes) + 3)
+def _try_frame(frame: TrainingImage, detector: Detector, pyramid: Pyramid) -> HeldOut:
+    found = detector(pyramid, np.inf, fewest=len(frame.shapes) + 3)
     points, matches = found.points, np.full(len(found.points), -1)
     distances = np.median(abs(points[:, None] - frame.shapes), axis=2) / abs(frame.poses)
     # A constellation that lies on a wrong or partial label still belongs to it.
@@ -113,4 +114,4 @@ def _try_frame(frame: Frame, chain: Chain, pyramid: Pyramid) -> Trial:
         if row.min(initial=np.inf) <= _ON_THE_OBJECT:
             matches[index] = row.argmin()
             distances[:, matches[index]] = np.inf
-    return Trial(frame, found, matches)
+    return HeldOut(frame, found, matches)

@@ -6,12 +6,12 @@ from math import ceil
 
 import numpy as np
 
-from gabormark.method.auto.cascade import Look
-from gabormark.method.auto.detector import Chain
-from gabormark.method.auto.fit.augmentation import Views
+from gabormark.method.auto.cascade import Descriptor
+from gabormark.method.auto.detector import Detector
+from gabormark.method.auto.fit.augmentation import Augmented
 from gabormark.method.auto.fit.cascade import starting_shapes
 from gabormark.method.auto.fit.crops import read_crops
-from gabormark.method.auto.fit.logistic import Samples, fit_logistic
+from gabormark.method.auto.fit.logistic import Examples, fit_logistic
 from gabormark.method.auto.fit.scenes import Scene, SceneBatch
 from gabormark.method.gabor.view import View
 from gabormark.method.models.workspace import ReadGrey, Shelf, Workspace
@@ -32,63 +32,70 @@ class _Shelved:
     fold: int
     doubtful: bool | np.ndarray
 
-    def read(self, shelf: Shelf, verifier: int) -> Samples:
-        return Samples.of(shelf.get(f"{self.name}/{verifier}"), self.positive, self.fold, self.doubtful)
+    def read(self, shelf: Shelf, verifier: int) -> Examples:
+        return Examples.of(shelf.get(f"{self.name}/{verifier}"), self.positive, self.fold, self.doubtful)
 
 
 def fit_verifiers(
-    chains: Sequence[Chain],
-    views: Sequence[Views],
+    detectors: Sequence[Detector],
+    views: Sequence[Augmented],
     scenes: Sequence[SceneBatch],
+    effort: float,
     seed: int,
     workspace: Workspace,
-) -> list[Chain]:
-    """The chains of each fold and of all the data, with their verifiers."""
-    jobs = [(part, chains[part.fold]) for part in views]
+) -> list[Detector]:
+    """The detectors of each fold and of all the data, with their verifiers."""
+    jobs = [(part, detectors[part.fold]) for part in views]
     shelved = list(workspace.map(_positives, jobs, seed, workspace.shelf, description="Verifying"))
     for number, count in enumerate(_NEGATIVES):
-        searches = [(batch, chains[batch.fold]) for batch in scenes]
-        mining = number, count // len(scenes), seed, workspace.shelf, workspace.read_grey
+        searches = [(batch, detectors[batch.fold]) for batch in scenes]
+        mining = number, int(effort * count) // len(scenes), seed, workspace.shelf, workspace.read_grey
         shelved += workspace.map(_negatives, searches, *mining, description="Verifying")
-        chains = _with_verifiers(chains, shelved, workspace)
-    return list(chains)
+        detectors = _with_verifiers(detectors, shelved, number + 1 == len(_NEGATIVES), workspace)
+    return list(detectors)
 
 
-def _with_verifiers(chains: Sequence[Chain], shelved: list[_Shelved], workspace: Workspace) -> list[Chain]:
-    shares, arguments = _shares(chains[0]), (shelved, len(chains) - 1, workspace.shelf)
-    *early, (final, _) = workspace.map(_fit, range(len(shares) + 1), *arguments, description="Verifying")
+def _with_verifiers(
+    detectors: Sequence[Detector], shelved: list[_Shelved], every: bool, workspace: Workspace
+) -> list[Detector]:
+    """Mining reads only the last two verifiers, so the others wait until `every` one is wanted."""
+    shares, arguments = list(_shares(detectors[0]).items()), (shelved, len(detectors) - 1, workspace.shelf)
+    first = 0 if every else len(shares) - 1
+    *early, (final, _) = workspace.map(
+        _fit, range(first, len(shares) + 1), *arguments, description="Verifying"
+    )
     fitted = []
-    for fold, chain in enumerate(chains):
-        stages = list(chain.stages)
-        for (index, share), (weights, threshold) in zip(shares.items(), early, strict=True):
+    for fold, detector in enumerate(detectors):
+        stages = list(detector.stages)
+        for (index, share), (weights, threshold) in zip(shares[first:], early, strict=True):
             stages[index] = replace(stages[index], verifier=weights[fold], threshold=threshold, share=share)
-        fitted.append(replace(chain, stages=tuple(stages), verifier=final[fold]))
+        fitted.append(replace(detector, stages=tuple(stages), verifier=final[fold]))
     return fitted
 
 
-def whole_look(finest: Look) -> Look:
+def whole_descriptor(finest: Descriptor) -> Descriptor:
     return replace(finest, stencil=replace(finest.stencil, wavelengths=_WHOLE))
 
 
-def _shares(chain: Chain) -> dict[int, float]:
+def _shares(detector: Detector) -> dict[int, float]:
     """The stages that prune, and the share of the screen's peaks that each passes on."""
-    return {1: _SHARES[0], len(chain.stages) // 2: _SHARES[1], len(chain.stages) - 2: _SHARES[2]}
+    return {1: _SHARES[0], len(detector.stages) // 2: _SHARES[1], len(detector.stages) - 2: _SHARES[2]}
 
 
-def _trace(chain: Chain, view: View, shapes: np.ndarray) -> tuple[list[np.ndarray], np.ndarray]:
+def _trace(detector: Detector, view: View, shapes: np.ndarray) -> tuple[list[np.ndarray], np.ndarray]:
     """What each verifier would see as the shapes go through every stage, and where they end."""
     seen = []
-    for index, stage in enumerate(chain.stages):
+    for index, stage in enumerate(detector.stages):
         shapes, features = stage(view, shapes)
-        if index in _shares(chain):
+        if index in _shares(detector):
             seen.append(features)
-    return [*seen, chain.look(view, shapes)[0]], shapes
+    return [*seen, detector.descriptor(view, shapes)[0]], shapes
 
 
-def _positives(job: tuple[Views, Chain], seed: int, shelf: Shelf) -> _Shelved:
-    views, chain = job
-    starts = starting_shapes(views, chain.layout, np.random.default_rng([seed, views.batch]))
-    seen, shapes = _trace(chain, views.into(read_crops(shelf, views.batch)), starts)
+def _positives(job: tuple[Augmented, Detector], seed: int, shelf: Shelf) -> _Shelved:
+    views, detector = job
+    starts = starting_shapes(views, detector.layout, np.random.default_rng([seed, views.batch]))
+    seen, shapes = _trace(detector, views.into(read_crops(shelf, views.batch)), starts)
     errors = abs(shapes - views.truth).mean(axis=1)
     right = errors <= max(_RIGHT, np.median(errors))
     shelved = _Shelved(f"verifiers/objects/{views.batch}", True, views.fold, False)
@@ -98,15 +105,15 @@ def _positives(job: tuple[Views, Chain], seed: int, shelf: Shelf) -> _Shelved:
 
 
 def _negatives(
-    job: tuple[SceneBatch, Chain], number: int, count: int, seed: int, shelf: Shelf, read_grey: ReadGrey
+    job: tuple[SceneBatch, Detector], number: int, count: int, seed: int, shelf: Shelf, read_grey: ReadGrey
 ) -> _Shelved:
-    batch, chain = job
+    batch, detector = job
     random, each = np.random.default_rng([seed, number, batch.number]), ceil(count / batch.count)
-    looks = [*(chain.stages[index].look for index in _shares(chain)), chain.look]
-    found = [[np.empty((0, look.size), np.float32) for look in looks]]
+    descriptors = [*(detector.stages[index].descriptor for index in _shares(detector)), detector.descriptor]
+    found = [[np.empty((0, descriptor.size), np.float32) for descriptor in descriptors]]
     doubtful: list[bool] = []
-    for scene in batch.scenes(chain.screen.window, read_grey, random):
-        if seen := _worst_mistakes(scene, chain, each):
+    for scene in batch.scenes(detector.screen.window, read_grey, random):
+        if seen := _hard_negatives(scene, detector, each):
             found.append(seen)
             doubtful += [scene.doubtful] * len(seen[0])
     name = f"verifiers/mistakes/{number}-{batch.number}"
@@ -116,24 +123,26 @@ def _negatives(
     return shelved
 
 
-def _worst_mistakes(scene: Scene, chain: Chain, count: int) -> list[np.ndarray]:
+def _hard_negatives(scene: Scene, detector: Detector, count: int) -> list[np.ndarray]:
     """What each verifier sees of the screen's favourite mistakes or, once there are verifiers, of theirs."""
-    centres, poses, _ = chain.screen.through(scene.window)(scene.pyramid)
-    detailed = chain.stages[max(_shares(chain))].verifier
-    mistakes = np.flatnonzero(scene.mistakes(centres, poses, _WRONG))
+    centres, poses, _ = detector.screen.through(scene.window)(scene.pyramid)
+    detailed = detector.stages[max(_shares(detector))].verifier
+    mistakes = np.flatnonzero(scene.is_negative(centres, poses, _WRONG))
     mistakes = mistakes[: count + 4 if detailed is None else _MOST_TRACED]
     if not len(mistakes):
         return []
-    seen, shapes = _trace(chain, View(scene.pyramid), chain.layout.placed(centres[mistakes], poses[mistakes]))
-    wrong = np.flatnonzero(scene.mistakes(*chain.layout.fit(shapes), _WRONG))
+    seen, shapes = _trace(
+        detector, View(scene.pyramid), detector.layout.placed(centres[mistakes], poses[mistakes])
+    )
+    wrong = np.flatnonzero(scene.is_negative(*detector.layout.fit(shapes), _WRONG))
     if detailed is not None:
-        scores = seen[-2] @ detailed + seen[-1] @ chain.verifier
+        scores = seen[-2] @ detailed + seen[-1] @ detector.verifier
         wrong = wrong[np.argsort(-scores[wrong], kind="stable")[:count]]
     return [features[wrong] for features in seen]
 
 
 def _fit(verifier: int, shelved: list[_Shelved], folds: int, shelf: Shelf) -> tuple[np.ndarray, float]:
     """Each fold's weights, and the score that nearly every object reaches."""
-    samples = Samples.joined([part.read(shelf, verifier) for part in shelved])
+    samples = Examples.joined([part.read(shelf, verifier) for part in shelved])
     weights = fit_logistic(samples, folds, _PENALTY)
     return weights, float(np.quantile(samples.held_out(weights)[samples.positive], 0.02))

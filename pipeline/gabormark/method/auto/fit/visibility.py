@@ -5,27 +5,27 @@ from dataclasses import replace
 
 import numpy as np
 
-from gabormark.method.auto.appearance import Visibility, local_features
-from gabormark.method.auto.detector import Chain
-from gabormark.method.auto.fit.augmentation import Views
+from gabormark.method.auto.appearance import Visibility
+from gabormark.method.auto.detector import Detector
+from gabormark.method.auto.fit.augmentation import Augmented
 from gabormark.method.auto.fit.cascade import starting_shapes
 from gabormark.method.auto.fit.crops import read_crops
-from gabormark.method.auto.fit.logistic import NO_FOLD, Samples, fit_logistic
-from gabormark.method.gabor.sparse import Stencil
+from gabormark.method.auto.fit.logistic import NO_FOLD, Examples, fit_logistic
 from gabormark.method.models.workspace import Shelf, Workspace
 
 _PENALTY = 0.005
-_VISIBLE_ODDS = 2.5  # in log odds: a landmark is more often seen than covered
+_VISIBLE_ODDS = 2.5  # in log odds: a landmark is more often seen than occluded
 
 
 def fit_visibility(
-    chains: Sequence[Chain], views: Sequence[Views], seed: int, workspace: Workspace
+    detectors: Sequence[Detector], views: Sequence[Augmented], seed: int, workspace: Workspace
 ) -> Visibility:
-    finest = chains[0].stages[-1].look.stencil
+    finest = detectors[0].stages[-1].descriptor.stencil
     stencil = replace(finest, wavelengths=(*finest.wavelengths, 2 * finest.wavelengths[-1]))
-    jobs = [(part, chains[part.fold]) for part in views]
+    untrained = Visibility(stencil, np.empty(0))
+    jobs = [(part, detectors[part.fold]) for part in views]
     parts = list(
-        workspace.map(_sample, jobs, stencil, seed, workspace.shelf, description="Covering landmarks")
+        workspace.map(_sample, jobs, untrained, seed, workspace.shelf, description="Covering landmarks")
     )
     hidden = np.concatenate([part.hidden for part in views])
     jobs_by_landmark = [
@@ -37,20 +37,20 @@ def fit_visibility(
     )
 
 
-def _sample(job: tuple[Views, Chain], stencil: Stencil, seed: int, shelf: Shelf) -> np.ndarray:
+def _sample(job: tuple[Augmented, Detector], visibility: Visibility, seed: int, shelf: Shelf) -> np.ndarray:
     """The features where the cascade ends, and not at the labels: a cover draws its landmark astray."""
-    views, chain = job
-    layout, view = chain.layout, views.into(read_crops(shelf, views.batch))
+    views, detector = job
+    layout, view = detector.layout, views.into(read_crops(shelf, views.batch))
     shapes = starting_shapes(views, layout, np.random.default_rng([seed, views.batch]), 0.5)
-    for stage in chain.stages[1:]:
+    for stage in detector.stages[1:]:
         shapes = stage(view, shapes)[0]
-    return local_features(stencil, view, shapes[:, : layout.landmarks], layout.fit(shapes)[1])
+    return visibility.features(view, shapes[:, : layout.landmarks], layout.fit(shapes)[1])
 
 
 def _fit(job: tuple[np.ndarray, np.ndarray]) -> np.ndarray:
     features, hidden = job
-    samples = Samples.joined(
-        [Samples.of(features[hidden != shown], shown, NO_FOLD) for shown in (True, False)]
+    samples = Examples.joined(
+        [Examples.of(features[hidden != shown], shown, NO_FOLD) for shown in (True, False)]
     )
     weights = fit_logistic(samples, 0, _PENALTY)[0]
     weights[-1] += _VISIBLE_ODDS

@@ -19,7 +19,7 @@ from gabormark.method.models.model import Accuracy
 from gabormark.method.models.settings import Settings
 from gabormark.method.models.workspace import Labelled, ReadGrey, Shelf, Workspace
 from gabormark.method.paper.fit.classes import Fitted, Samples, assign_classes, fit_background, fit_classes
-from gabormark.method.paper.fit.samples import SHIFTS_A_COPY, Plan, extract_samples
+from gabormark.method.paper.fit.samples import SHIFTS_A_COPY, Plan, sample_cubes, write_cubes
 from gabormark.method.paper.model import PaperModel
 from gabormark.method.shapes.alignment import Poses, fit_poses, mean_shape, shape_size
 
@@ -144,7 +144,9 @@ def _shelve(images: Sequence[Labelled], plan: Plan, workspace: Workspace) -> _Sh
     numbered = list(enumerate(images))
     batches = [numbered[start : start + _BATCH] for start in range(0, len(images), _BATCH)]
     arguments = plan, workspace.shelf, workspace.read_grey
-    list(workspace.map(extract_samples, batches, *arguments, description="Extracting samples"))
+    list(workspace.map(write_cubes, batches, *arguments, description="Writing cubes"))
+    holding = [batch[0][0] for batch in batches if any(len(image.points) for _, image in batch)]
+    list(workspace.map(sample_cubes, holding, plan, workspace.shelf, description="Sampling cubes"))
     names = [image.group for image in images]
     folds = assign_folds(names, plan.settings.folds, plan.settings.seed)
     measurable = folds.max() > 0 and shape_size(plan.shape) > 0
