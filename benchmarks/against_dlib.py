@@ -12,6 +12,7 @@ from benchmarks.dlib_peer import as_findings, train_dlib
 from benchmarks.real_sets import HOLD_OUT_HELP, real_sets
 from gabormark.data.archive.stills import decode_still
 from gabormark.locator import Locator
+from gabormark.method.auto.screen import Screens
 from gabormark.method.gabor.pyramid import Pyramid
 from gabormark.method.models.measure import Measures
 
@@ -39,12 +40,13 @@ def in_turns(runners: list[Callable[[bytes], object]], files: list[bytes], passe
 
 def by_stage(locator: Locator, files: list[bytes], passes: int) -> list[str]:
     """Milliseconds in each stage: the differences between runs that each go one stage further."""
-    detector, least_score = locator.model.detector, locator.model.calibration.least_score
+    model = locator.model
+    screens = Screens(tuple(look.detector.screen for look in model.looks))
     runners = [
         decode_still,
         lambda file: Pyramid.of(decode_still(file)),
-        lambda file: detector.screen(Pyramid.of(decode_still(file))),
-        lambda file: detector(Pyramid.of(decode_still(file)), least_score),
+        lambda file: screens(Pyramid.of(decode_still(file))),
+        lambda file: model.search(model.prepare(decode_still(file))),
         locator.locate,
     ]
     return [f"{own:.2f}" for own in np.diff(in_turns(runners, files, passes), prepend=0)]

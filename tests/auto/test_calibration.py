@@ -15,6 +15,11 @@ def trials(objects, mistakes):
     return [trial(pair, [0, -1]) for pair in zip(objects, mistakes, strict=True)]
 
 
+def least_score(objects, mistakes):
+    calibration = calibrate(trials(objects, mistakes), [-8.0])
+    return calibration.score_of(calibration.threshold)
+
+
 def test_probabilities_are_those_of_the_scores():
     """Two unit normals at ±1.5 have log odds of three times the score."""
     random = np.random.default_rng(0)
@@ -27,11 +32,11 @@ def test_probabilities_are_those_of_the_scores():
 def test_the_threshold_lies_in_the_gap_and_nearer_the_mistakes():
     random = np.random.default_rng(0)
     objects, mistakes = random.uniform(6, 20, 200), random.uniform(-12, -4, 200)
-    assert -4 < calibrate(trials(objects, mistakes), [-8.0]).least_score < 0
+    assert -4 < least_score(objects, mistakes) < 0
 
 
 def test_unlabelled_objects_do_not_raise_the_threshold():
     random = np.random.default_rng(0)
     objects, mistakes = random.uniform(6, 20, 200), random.uniform(-12, -4, 200)
     mistakes[:40] = random.uniform(9, 20, 40)
-    assert calibrate(trials(objects, mistakes), [-8.0]).least_score < 0
+    assert least_score(objects, mistakes) < 0

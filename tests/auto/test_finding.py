@@ -10,7 +10,7 @@ import pytest
 
 import gabormark
 from gabormark.method.auto.detector import Restarts
-from gabormark.method.gabor.pyramid import Pyramid
+from gabormark.method.auto.screen import Proposals
 from gabormark.method.models.findings import NO_OBJECT
 from gabormark.method.models.measure import measure, object_points
 from gabormark.method.shapes.alignment import as_complex
@@ -78,7 +78,7 @@ def test_pose_is_relative_to_the_median_size_and_anticlockwise(model):
 
 
 def test_a_second_look_mends_shapes_that_stopped_short(model):
-    detector, cases = model.detector, [frame(seed) for seed in range(12)]
+    detector, cases = model.looks[0].detector, [frame(seed) for seed in range(12)]
 
     def exact(doubtful):
         found = 0
@@ -86,9 +86,11 @@ def test_a_second_look_mends_shapes_that_stopped_short(model):
             truth = as_complex(points)
             pose = truth[1] - truth[0]
             pose *= truth.std() / abs(pose)
-            peak = np.array([truth.mean() + 0.3 * pose]), np.array([0.68 * pose]), np.zeros(1, np.float32)
-            best = replace(detector, screen=lambda _, peak=peak: peak, restarts=Restarts(doubtful))(
-                Pyramid.of(grey), np.inf
+            peak = Proposals(
+                np.array([truth.mean() + 0.3 * pose]), np.array([0.68 * pose]), np.zeros(1, np.float32)
+            )
+            best = replace(detector, restarts=Restarts(doubtful))(
+                model.prepare(grey).view, peak, np.inf
             ).points[0]
             found += abs(best - truth).max() < 0.1 * abs(pose)
         return found
@@ -142,7 +144,7 @@ def test_locating_imports_no_cluster_or_learning_library(auto_model):
 
 
 def test_arrays_that_would_lead_a_compiled_loop_astray_are_refused(model):
-    stage = model.detector.stages[0]
+    stage = model.looks[0].detector.stages[0]
     with pytest.raises(ValueError, match="do not fit"):
         replace(stage, moves=stage.moves[:, :10])
     with pytest.raises(ValueError, match="disagree"):

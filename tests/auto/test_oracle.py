@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 from gabormark.method.auto.cascade import Descriptor, Stage
-from gabormark.method.auto.detector import Constellations
+from gabormark.method.auto.detections import Detections
 from gabormark.method.auto.fit.layout import candidate_places, choose_layout
 from gabormark.method.auto.ranking import ranked
 from gabormark.method.auto.sheets import Search, plan_sheets
@@ -142,10 +142,17 @@ def test_ranking_puts_objects_first_and_then_what_is_offered(random):
         points(random, 8),
         random.random((2, 8, 3), np.float32),
     )
-    (visible, offered), probabilities = random.random((2, 8, 3)) < 0.7, random.random(objects, np.float32)
-    found = Constellations(places, poses, probabilities, ratio, ratio, offered)
+    (visible, offered), probabilities = random.random((2, 8, 3)) < 0.7, random.random(8, np.float32)
+    found = Detections(places, poses, probabilities, np.zeros(8, int), np.zeros(8, bool))
     rows = ranked(
-        found, probabilities, confidence=confidence, visible=visible, offered=offered, radius=2, top_k=top_k
+        found,
+        objects,
+        ratio=ratio,
+        confidence=confidence,
+        visible=visible,
+        offered=offered,
+        radius=2,
+        top_k=top_k,
     )
     for landmark in range(3):
         own = rows.candidates[rows.candidates["landmark"] == landmark]
@@ -156,6 +163,6 @@ def test_ranking_puts_objects_first_and_then_what_is_offered(random):
         for column, values in {"score": ratio, "confidence": confidence, "visible": visible}.items():
             assert_array_equal(own[column], values[order, landmark])
         assert_allclose(2 * own["scale"] * np.exp(-1j * np.radians(own["rotation"])), poses[order], atol=1e-5)
-    assert_array_equal(rows.objects["probability"], probabilities)
+    assert_array_equal(rows.objects["probability"], probabilities[:objects])
     assert_array_equal(rows.objects["x_min"], places[:objects].real.min(axis=1))
     assert_array_equal(rows.objects["y_max"], places[:objects].imag.max(axis=1))

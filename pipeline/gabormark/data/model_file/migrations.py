@@ -19,7 +19,7 @@ _ENGINE_1 = {
 }
 # For each class that version 1 named: its kind, if that is not the name in lower case, and its constants.
 _ADDED_TO_1: dict[str, Document] = {
-    "ObjectModel": {"kind": "auto_model", "twins_apart": 0.6},
+    "ObjectModel": {"kind": "auto_model", "wider_sizes": None, "twins_apart": 0.6},
     "PaperModel": {"kind": "paper_model"},
     "ObjectSettings": {"kind": "object_settings", "effort": 1.0},
     "BankSettings": {"kind": "bank_settings"},
@@ -29,7 +29,6 @@ _ADDED_TO_1: dict[str, Document] = {
     "SupportVectors": {"kind": "support_vectors"},
     "Chain": {
         "kind": "detector",
-        "ratio_limits": [-4.0, 16.0],
         "restarts": {"kind": "restarts", "doubtful": [-5.0, 15.0], "most": 3}
         | {"shifts": [0.0, 0.0, 0.0, 0.2, -0.2], "sizes": [1.0, 1.15, 0.87, 1.0, 1.0]},
         "suppression": {"kind": "suppression", "most_voters": 16, "temperature": 2.5}
@@ -50,7 +49,12 @@ _RENAMED_FROM_1 = {"chain": "detector", "look": "descriptor", "standard_bank": "
 def _from_1(document: Document) -> Document:
     model = _record_from_1(document["model"])
     if detector := model.get("detector"):
-        detector["ratio_weight"] = min(0.05 * len(model["landmarks"]), 0.5)
+        parts = {key: model.pop(key) for key in ("detector", "confidences", "visibility")}
+        model["looks"] = [{"kind": "look"} | parts]
+        verifier = {"descriptor": detector.pop("descriptor"), "weights": detector["verifier"]}
+        detector["verifier"] = {"kind": "linear_verifier"} | verifier
+        ratio = {"ratio": min(0.05 * len(model["landmarks"]), 0.5), "ratio_limits": [-4.0, 16.0]}
+        detector["weights"] = {"kind": "score_weights", "screen": 1.0, "stage": 1.0} | ratio
         detector["appearance"]["stencil"]["contrast_floor"] = 0.25
     return {"version": 2, "engine": _ENGINE_1, "model": model}
 

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gabormark.method.auto import appearance, cascade, detector, layout, screen, suppression
-from gabormark.method.auto.model import AutoModel, Calibration
+from gabormark.method.auto.model import AutoModel, Calibration, Look
 from gabormark.method.gabor import bank, dense, jets, pyramid, sparse, view
 from gabormark.method.mixtures import classifier, confidence, mixture, neighbours, subclusters, svm
 from gabormark.method.models import settings
@@ -45,9 +45,7 @@ def _kind(record: type, keys: str, **renamed: str) -> Kind:
 
 _MODEL = "landmarks shape settings two_handed accuracy fingerprint"
 KINDS = {
-    "auto_model": _kind(
-        AutoModel, f"{_MODEL} radius detector confidences visibility calibration twins_apart"
-    ),
+    "auto_model": _kind(AutoModel, f"{_MODEL} radius looks calibration wider_sizes twins_apart"),
     "paper_model": _kind(PaperModel, f"{_MODEL} shifts classifier classes", bank="standard_bank"),
     "accuracy": _kind(Accuracy, "folds images within_005 within_010 within_020 median_error objects_found"),
     # The settings that made it.
@@ -69,10 +67,10 @@ KINDS = {
         settings.ClassifierSettings, "merge clusters purity nu kernel_width", method="kind"
     ),
     # The parts of an `auto` model.
-    "detector": _kind(
-        detector.Detector,
-        "screen stages descriptor verifier appearance ratio_weight ratio_limits restarts suppression",
-    ),
+    "look": _kind(Look, "detector confidences visibility"),
+    "detector": _kind(detector.Detector, "screen stages verifier appearance weights restarts suppression"),
+    "score_weights": _kind(detector.ScoreWeights, "screen stage ratio ratio_limits"),
+    "linear_verifier": _kind(cascade.LinearVerifier, "descriptor weights"),
     "screen": _kind(screen.Screen, "window template threshold peak_count"),
     "window": _kind(screen.DetectionWindow, "radius cells insets poses all_round contrast_floor"),
     "peak_count": _kind(screen.PeakCount, "fewest places_a_peak peaks_a_root most_times"),

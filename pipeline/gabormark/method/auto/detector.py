@@ -1,4 +1,4 @@
-"""From a frame to its constellations: screen, refine while pruning, verify, and keep each object once."""
+"""From the screen's proposals to constellations: refine while pruning, verify, and keep each object once."""
 
 from dataclasses import dataclass, field
 from math import ceil
@@ -7,11 +7,10 @@ from typing import NamedTuple
 import numpy as np
 
 from gabormark.method.auto.appearance import Appearance
-from gabormark.method.auto.cascade import Descriptor, Stage
+from gabormark.method.auto.cascade import LinearVerifier, Stage
 from gabormark.method.auto.layout import Layout
-from gabormark.method.auto.screen import Screen
+from gabormark.method.auto.screen import Proposals, Screen
 from gabormark.method.auto.suppression import Suppression
-from gabormark.method.gabor.pyramid import Pyramid
 from gabormark.method.gabor.view import View
 
 _BLOCK = 64  # shapes described at once, which keeps their features in the cache
@@ -25,19 +24,12 @@ class _Refined(NamedTuple):
     screen_scores: np.ndarray
 
 
-@dataclass(frozen=True, eq=False)
-class Constellations:
-    """The distinct ones that have `scores` come first, and best first. The search gave up on the rest.
+class Constellations(NamedTuple):
+    """Landmarks, (N, landmarks), best first. Those that the search gave up on score −∞."""
 
-    `points` are the landmarks, (N, landmarks), and the last three arrays are what `Appearance` says of them.
-    """
-
+    scores: np.ndarray
     points: np.ndarray
     poses: np.ndarray
-    scores: np.ndarray
-    likelihood: np.ndarray
-    ratio: np.ndarray
-    has_contrast: np.ndarray
 
 
 @dataclass(frozen=True)
@@ -54,22 +46,29 @@ class Restarts:
     sizes: tuple[float, ...] = (1.0, 1.15, 0.87, 1.0, 1.0)
 
 
+@dataclass(frozen=True)
+class ScoreWeights:
+    """A constellation's score is its verifier's, plus each of these times a further term:
+
+    the screen's score; that of the last stage that prunes; and the mean of the landmarks' log-likelihood
+    ratios, each held within `ratio_limits`.
+    """
+
+    screen: float
+    stage: float
+    ratio: float
+    ratio_limits: tuple[float, float] = (-4.0, 16.0)
+
+
 @dataclass(frozen=True, eq=False)
 class Detector:
-    """A constellation's score is the sum of four terms:
-
-    the screen's score; that of the last stage's verifier, which sees detail; that of `verifier`,
-    (features,), whose `descriptor` sees the whole object; and `ratio_weight` times the mean of the
-    landmarks' log-likelihood ratios, each held within `ratio_limits`.
-    """
+    """What finds one look of the object."""
 
     screen: Screen
     stages: tuple[Stage, ...]
-    descriptor: Descriptor
-    verifier: np.ndarray
+    verifier: LinearVerifier
     appearance: Appearance
-    ratio_weight: float
-    ratio_limits: tuple[float, float] = (-4.0, 16.0)
+    weights: ScoreWeights
     restarts: Restarts = Restarts()
     suppression: Suppression = field(default_factory=Suppression)
 
@@ -79,35 +78,46 @@ class Detector:
 
     @property
     def layout(self) -> Layout:
-        return self.descriptor.layout
+        return self.stages[-1].descriptor.layout
 
     def __call__(
-        self, pyramid: Pyramid, least_score: float, fewest: int = 1, total: int = 0
+        self, view: View, proposals: Proposals, least_score: float, fewest: int = 1, total: int = 0
     ) -> Constellations:
         """Every constellation that may score `least_score`, and the `fewest` best in any case. Shapes from
         other places make the number up to `total`.
         """
-        view, layout, (centres, poses, scores) = View(pyramid), self.layout, self.screen(pyramid)
-        if not len(scores):
-            nothing = np.empty((0, layout.landmarks), np.float32)
-            return Constellations(
-                nothing + 0j, poses.astype(np.complex64), scores, nothing, nothing, nothing > 0
-            )
-        least_verified = least_score - self.ratio_weight * self.ratio_limits[1]
-        tried = layout.placed(centres, poses)
-        refined = self._refine(view, tried, scores, len(tried))
+        layout, tried = self.layout, self.layout.placed(proposals.centres, proposals.poses)
+        least_verified = least_score - self.weights.ratio * self.weights.ratio_limits[1]
+        refined = self._refine(view, tried, proposals.scores, len(tried))
         shapes, best = self.suppression(layout, refined.shapes, refined.scores, least_verified, fewest)
         low, high = self.restarts.doubtful
         if doubtful := [index for index in best.tolist() if low < refined.scores[index] < high]:
             refined = self._restart(view, refined, doubtful[: self.restarts.most], len(tried))
             shapes, best = self.suppression(layout, refined.shapes, refined.scores, least_verified, fewest)
         shapes = self.suppression.with_runners_up(layout, shapes, tried, total)
-        points, poses = shapes[:, : layout.landmarks].copy(), layout.fit(shapes)[1]
-        likelihood, ratio, has_contrast = self.appearance(view, points, poses)
-        ratios = ratio[: len(best)].clip(*self.ratio_limits).sum(axis=1)
-        scores = refined.scores.take(best) + ratios * (self.ratio_weight / layout.landmarks)
-        _sort(len(scores), scores, points, poses, likelihood, ratio, has_contrast)
-        return Constellations(points, poses, scores, likelihood, ratio, has_contrast)
+        found = self._constellations(view, shapes, refined.scores.take(best))
+        _sort(len(best), *found)
+        return found
+
+    def follow(self, view: View, points: np.ndarray) -> Constellations:
+        """A constellation for each of the expected ones, (N, landmarks), in their order."""
+        shapes = self.layout.placed(*self.layout.fit((points @ self.layout.carry).astype(np.complex64)))
+        for stage in self.stages:
+            shapes, features = stage(view, shapes)
+            if stage.verifier is not None:
+                scores = features @ stage.verifier
+        # No peak led here, so the screen counts as it would for a weak object.
+        return self._constellations(view, shapes, self._verified(view, shapes, scores, self.screen.threshold))
+
+    def _constellations(self, view: View, shapes: np.ndarray, verified: np.ndarray) -> Constellations:
+        """The first of the shapes have the `verified` scores."""
+        points, poses = shapes[:, : self.layout.landmarks].copy(), self.layout.fit(shapes)[1]
+        count, scores = len(verified), np.full(len(shapes), -np.inf, np.float32)
+        scores[:count] = verified
+        if self.weights.ratio and count:
+            ratios = self.appearance(view, points[:count], poses[:count])[1]
+            scores[:count] += self.weights.ratio * ratios.clip(*self.weights.ratio_limits).mean(axis=1)
+        return Constellations(scores, points, poses)
 
     def _restart(self, view: View, refined: _Refined, doubtful: list[int], peaks: int) -> _Refined:
         centres, poses = (fitted[:, None] for fitted in self.layout.fit(refined.shapes[doubtful]))
@@ -133,9 +143,15 @@ class Detector:
                 passing = int(np.count_nonzero(scores[:alive] > stage.threshold))
                 alive = min(alive, max(ceil(stage.share * peaks), passing))
         for block in _blocks(alive):
-            scores[block] += self.descriptor(view, shapes[block])[0] @ self.verifier + screen_scores[block]
+            scores[block] = self._verified(view, shapes[block], scores[block], screen_scores[block])
         _sort(alive, scores, shapes, screen_scores)
         return _Refined(scores[:alive], shapes[:alive], screen_scores[:alive])
+
+    def _verified(
+        self, view: View, shapes: np.ndarray, stage_scores: np.ndarray, screen_scores: np.ndarray | float
+    ) -> np.ndarray:
+        weights = self.weights
+        return self.verifier(view, shapes) + weights.screen * screen_scores + weights.stage * stage_scores
 
 
 def _sort(count: int, scores: np.ndarray, *others: np.ndarray) -> None:

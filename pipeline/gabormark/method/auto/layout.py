@@ -55,6 +55,13 @@ class Layout:
         return np.ascontiguousarray(np.linalg.pinv(motions(self.mean)).T, np.complex64)
 
     @cached_property
+    def length(self) -> float:
+        """The longer side of the landmarks' box. A lone landmark counts as two radii long."""
+        landmarks = self.mean[: self.landmarks]
+        level = landmarks * levelling(landmarks)
+        return float(max(np.ptp(level.real), np.ptp(level.imag))) or 2.0
+
+    @cached_property
     def box(self) -> Box:
         turn = levelling(self.mean)
         points = self.mean * turn

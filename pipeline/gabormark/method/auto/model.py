@@ -1,21 +1,28 @@
-"""The `auto` preset's model: constellations become objects, and their points candidates."""
+"""The `auto` preset's model: it searches a frame for each look, and turns what it finds into rows."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from math import ceil
 
 import numpy as np
 
 from gabormark.method.auto.appearance import Visibility, unit_jets
-from gabormark.method.auto.chirality import doubled, folded, without_twins
-from gabormark.method.auto.detector import Detector
+from gabormark.method.auto.chirality import doubled, folded, in_mirrored_half, reflected
+from gabormark.method.auto.detections import Detections
+from gabormark.method.auto.detector import Constellations, Detector
 from gabormark.method.auto.ranking import ranked
+from gabormark.method.auto.screen import Box, Screens
+from gabormark.method.auto.suppression import rivals
 from gabormark.method.gabor.bank import Bank
 from gabormark.method.gabor.pyramid import Pyramid
 from gabormark.method.gabor.view import View
 from gabormark.method.mixtures.confidence import Confidence
 from gabormark.method.models.findings import CANDIDATE, OBJECT, Findings
 from gabormark.method.models.model import EvidenceMaps, Model
+from gabormark.method.shapes.alignment import as_points, misfits
+
+Sizes = tuple[float, float]  # the least and the greatest length of an object, in pixels
 
 _SPARE_SHAPES = 2  # beyond K, since some of their points fall outside the frame
 _MAP_PLACES = 300_000
@@ -31,32 +38,61 @@ class Calibration:
     intercept: float
     threshold: float
 
-    @cached_property
-    def least_score(self) -> float:
-        return (float(np.log(self.threshold / (1 - self.threshold))) - self.intercept) / self.slope
-
     def __call__(self, scores: np.ndarray) -> np.ndarray:
         return 0.5 + 0.5 * np.tanh((self.slope * scores + self.intercept) / 2)
 
-    def objects(self, scores: np.ndarray) -> np.ndarray:
-        """The probabilities of those that are objects."""
-        return self(scores[scores >= self.least_score])
+    def score_of(self, probability: float) -> float:
+        with np.errstate(divide="ignore"):
+            return float((np.log(probability) - np.log1p(-probability) - self.intercept) / self.slope)
+
+
+@dataclass(frozen=True, eq=False)
+class Look:
+    """One way in which the object appears, such as a plate of one line, or of two."""
+
+    detector: Detector
+    confidences: tuple[Confidence, ...]
+    visibility: Visibility
+
+    @property
+    def shape(self) -> np.ndarray:
+        """Its mean landmarks, (landmarks,), of unit radius."""
+        return self.detector.layout.mean[: self.detector.layout.landmarks]
+
+    def sized(self, least: float, greatest: float) -> "Look":
+        screen, length = self.detector.screen, self.detector.layout.length
+        screen = screen.through(screen.window.covering(least / length, greatest / length))
+        return replace(self, detector=replace(self.detector, screen=screen))
+
+
+@dataclass(frozen=True, eq=False)
+class PreparedFrame:
+    """A frame whose pyramid is built once, when it is first needed."""
+
+    grey: np.ndarray
+    two_handed: bool
+
+    @cached_property
+    def view(self) -> View:
+        return View(Pyramid.of(doubled(self.grey) if self.two_handed else self.grey))
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class AutoModel(Model):
-    """`radius` is the landmarks' root-mean-square radius at scale 1, in pixels."""
+    """`radius` is the landmarks' root-mean-square radius at scale 1, in pixels.
+
+    It searches `sizes`, which at first are about those labelled. `all_sizes` are those that it can find.
+    """
 
     radius: float
-    detector: Detector
-    confidences: tuple[Confidence, ...]
-    visibility: Visibility
+    looks: tuple[Look, ...]
     calibration: Calibration
+    wider_sizes: Sizes | None = None  # None if the settings fixed the sizes
     twins_apart: float = 0.6  # radii between the centres of one object, as it is found in either hand
 
     @property
     def bank(self) -> Bank:
-        stencil = self.detector.appearance.stencil
+        stencil = self.looks[0].detector.appearance.stencil
         finest, second = stencil.wavelengths[:2]
         highest = min(1 / (finest * self.radius), 0.5)
         layout = highest, len(stencil.wavelengths), stencil.orientations, second / finest
@@ -66,45 +102,148 @@ class AutoModel(Model):
     def lone_size(self) -> float:
         return 2 * self.radius
 
+    @property
+    def sizes(self) -> Sizes:
+        lengths = [
+            radius * look.detector.layout.length
+            for look in self.looks
+            for radius in look.detector.screen.window.radii
+        ]
+        return min(lengths), max(lengths)
+
+    @property
+    def all_sizes(self) -> Sizes:
+        return self.wider_sizes or self.sizes
+
+    def sized(self, least: float, greatest: float) -> "AutoModel":
+        """The same model, searching for objects of these lengths in pixels."""
+        if (least, greatest) == self.sizes:
+            return self
+        looks = tuple(look.sized(least, greatest) for look in self.looks)
+        return replace(self, looks=looks, wider_sizes=self.all_sizes)
+
     def find(self, grey: np.ndarray, *, top_k: int = 5, min_confidence: float = 0.0) -> Findings:
-        pyramid, width = Pyramid.of(doubled(grey) if self.two_handed else grey), grey.shape[1]
-        searched = found = self.detector(pyramid, self.calibration.least_score, total=top_k + _SPARE_SHAPES)
-        if not len(found.points):
+        frame = self.prepare(grey)
+        found = self.search(frame, fewest=1, total=top_k + _SPARE_SHAPES)
+        objects = int(np.count_nonzero(found.probabilities >= self.calibration.threshold))
+        return self.findings(frame, found, objects=objects, top_k=top_k, min_confidence=min_confidence)
+
+    def prepare(self, grey: np.ndarray) -> PreparedFrame:
+        return PreparedFrame(grey, self.two_handed)
+
+    def search(
+        self,
+        frame: PreparedFrame,
+        boxes: Sequence[Box] | None = None,
+        *,
+        least_probability: float | None = None,
+        fewest: int = 0,
+        total: int = 0,
+    ) -> Detections:
+        """Each object once, best first, in the whole frame or in some boxes of it.
+
+        They include all that reach `least_probability`, by default the model's threshold, and the `fewest`
+        best in any case. Shapes that the search gave up on make the number up to `total`.
+        """
+        width = frame.grey.shape[1]
+        if boxes is not None and self.two_handed:
+            boxes = [*boxes, *((2 * width - x1, y0, 2 * width - x0, y1) for x0, y0, x1, y1 in boxes)]
+        least = self.calibration.threshold if least_probability is None else least_probability
+        least_score = self.calibration.score_of(least)
+        searched = {
+            number: self.looks[number].detector(frame.view, proposals, least_score, fewest, total)
+            for number, proposals in enumerate(self._screens(frame.view.pyramid, boxes))
+            if len(proposals.scores)
+        }
+        found = self._detections(searched, width)
+        if len(searched) > 1 or (searched and self.two_handed):
+            scores = np.concatenate([part.scores for part in searched.values()])
+            found = found[np.argsort(-scores, kind="stable")]
+            scored = int(np.isfinite(scores).sum())
+            found = found[np.delete(np.arange(len(found)), rivals(found[:scored], self.twins_apart))]
+        return found
+
+    def follow(self, frame: PreparedFrame, points: np.ndarray) -> Detections:
+        """A detection for each expected object, (N, landmarks) complex, in their order, with no search."""
+        width = frame.grey.shape[1]
+        hands = [points, reflected(points, width)] if self.two_handed else [points]
+        choices = np.zeros(len(points), int)
+        if len(hands) * len(self.looks) > 1:
+            fits = [misfits(as_points(hand), as_points(look.shape)) for hand in hands for look in self.looks]
+            choices = np.argmin(fits, axis=0)
+        mirrored, looks = np.divmod(choices, len(self.looks))
+        points = np.where(mirrored[:, None], hands[-1], points)
+        followed = {
+            number: self.looks[number].detector.follow(frame.view, points[looks == number])
+            for number in sorted(set(looks.tolist()))
+        }
+        return self._detections(followed, width)[looks.argsort(kind="stable").argsort()]
+
+    def findings(
+        self,
+        frame: PreparedFrame,
+        found: Detections,
+        *,
+        objects: int,
+        top_k: int = 5,
+        min_confidence: float = 0.0,
+    ) -> Findings:
+        """The rows of a frame in which the first few of `found` are the `objects`."""
+        if not len(found):
             return Findings(np.empty(0, CANDIDATE), np.empty(0, OBJECT))
-        if self.two_handed:
-            searched = without_twins(searched, width, self.twins_apart)
-            found = folded(searched, width)
-        probabilities, inside = self.calibration.objects(found.scores), _inside(found.points, grey.shape)
-        confidence = np.empty_like(found.likelihood)
-        for landmark, confidence_of in enumerate(self.confidences):
-            confidence[:, landmark] = confidence_of(found.likelihood[:, landmark])
-        # The other shapes' points stand for themselves, and are not inferred.
-        visible, leading = inside.copy(), slice(max(len(probabilities), 1))
-        visible[leading] &= self.visibility(View(pyramid), searched.points[leading], searched.poses[leading])
-        return ranked(
-            found,
-            probabilities,
-            confidence=confidence,
-            visible=visible,
-            offered=inside & found.has_contrast & (confidence >= min_confidence),
-            radius=self.radius,
-            top_k=top_k,
-        )
+        searched, inside = folded(found, frame.grey.shape[1]), _inside(found.points, frame.grey.shape)
+        ratio, confidence = np.empty((2, *inside.shape), np.float32)
+        visible, offered = inside.copy(), inside.copy()
+        for number in set(found.looks.tolist()):
+            look, rows = self.looks[number], np.flatnonzero(found.looks == number)
+            points, poses = searched.points[rows], searched.poses[rows]
+            likelihood, ratio[rows], has_contrast = look.detector.appearance(frame.view, points, poses)
+            offered[rows] &= has_contrast
+            for landmark, confidence_of in enumerate(look.confidences):
+                confidence[rows, landmark] = confidence_of(likelihood[:, landmark])
+            # The other shapes' points stand for themselves, and are not inferred.
+            if leading := int(np.count_nonzero(rows < max(objects, 1))):
+                visible[rows[:leading]] &= look.visibility(frame.view, points[:leading], poses[:leading])
+        offered &= confidence >= min_confidence
+        facts = {"ratio": ratio, "confidence": confidence, "visible": visible, "offered": offered}
+        return ranked(found, objects, **facts, radius=self.radius, top_k=top_k)
 
     def evidence_maps(self, grey: np.ndarray) -> EvidenceMaps:
-        """In the pose of the best constellation, and for the commoner hand alone."""
-        pyramid = Pyramid.of(grey)
-        pose = np.append(self.detector(pyramid, np.inf).poses, self.radius)[:1].astype(np.complex64)
-        finest = abs(pose[0]) * self.detector.appearance.stencil.wavelengths[0]
+        """In the look and pose of the best constellation, and for the commoner hand alone."""
+        frame = PreparedFrame(grey, two_handed=False)
+        best = replace(self, two_handed=False).search(frame, fewest=1)
+        look = self.looks[best.looks[0] if len(best) else 0]
+        pose = np.append(best.poses, self.radius)[:1].astype(np.complex64)
+        appearance = look.detector.appearance
+        finest = abs(pose[0]) * appearance.stencil.wavelengths[0]
         stride = ceil(max(finest / 12, (grey.size / _MAP_PLACES) ** 0.5))
         x, y = (np.arange(0, side, stride, dtype=np.float32) for side in grey.shape[::-1])
-        view, stencil = View(pyramid), self.detector.appearance.stencil
         rows = [
-            unit_jets(stencil, view, (x + 1j * line)[None].astype(np.complex64), pose)[0][0] for line in y
+            unit_jets(appearance.stencil, frame.view, (x + 1j * line)[None].astype(np.complex64), pose)[0][0]
+            for line in y
         ]
-        densities = self.detector.appearance.scorer(np.concatenate(rows)).reshape(-1, len(y), len(x))
-        confidence = [self.confidences[landmark](density) for landmark, density in enumerate(densities[:-1])]
+        densities = appearance.scorer(np.concatenate(rows)).reshape(-1, len(y), len(x))
+        confidence = [look.confidences[landmark](density) for landmark, density in enumerate(densities[:-1])]
         return EvidenceMaps(densities[:-1] - densities[-1], np.stack(confidence), x, y)
+
+    @cached_property
+    def _screens(self) -> Screens:
+        return Screens(tuple(look.detector.screen for look in self.looks))
+
+    def _detections(self, by_look: dict[int, Constellations], width: int) -> Detections:
+        parts = [
+            Detections(
+                points,
+                poses,
+                self.calibration(scores),
+                np.full(len(scores), look),
+                in_mirrored_half(points, width) if self.two_handed else np.zeros(len(scores), bool),
+            )
+            for look, (scores, points, poses) in by_look.items()
+        ]
+        if not parts:
+            return Detections.none(len(self.landmarks))
+        return folded(Detections.joined(parts) if len(parts) > 1 else parts[0], width)
 
 
 def _inside(points: np.ndarray, size: tuple[int, ...]) -> np.ndarray:

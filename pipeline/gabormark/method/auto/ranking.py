@@ -1,33 +1,34 @@
-"""Constellations as records: the best become objects, and the points of all of them candidates."""
+"""Detections as records: the best become objects, and the points of all of them candidates."""
 
 from math import atan2, degrees
 
 import numpy as np
 
-from gabormark.method.auto.detector import Constellations
+from gabormark.method.auto.detections import Detections
 from gabormark.method.gabor.compiled import compiled
 from gabormark.method.models.findings import CANDIDATE, NO_OBJECT, OBJECT, Findings
 
 
 def ranked(
-    found: Constellations,
-    probabilities: np.ndarray,
+    found: Detections,
+    count: int,
     *,
+    ratio: np.ndarray,
     confidence: np.ndarray,
     visible: np.ndarray,
     offered: np.ndarray,
     radius: float,
     top_k: int,
 ) -> Findings:
-    """The first constellations have `probabilities`, and are the objects. Their points come first, or else
-    the best constellation's, and then the others that are `offered`, by score.
+    """The first `count` detections are the objects. Their points come first, or else
+    the best detection's, and then the others that are `offered`, by score.
 
-    The other arrays are (constellations, landmarks).
+    The other arrays are (detections, landmarks).
     """
-    objects, poses = np.empty(len(probabilities), OBJECT), found.poses / radius
-    _fill_objects(found.points, poses, probabilities, objects)
+    objects, poses = np.empty(count, OBJECT), found.poses / radius
+    _fill_objects(found.points, poses, found.probabilities, objects)
     candidates = np.empty(found.points[: max(top_k, len(objects))].size, CANDIDATE)
-    facts = found.points, poses, found.ratio, confidence, visible, offered
+    facts = found.points, poses, ratio, confidence, visible, offered
     return Findings(candidates[: _fill_candidates(*facts, len(objects), top_k, candidates)], objects)
 
 

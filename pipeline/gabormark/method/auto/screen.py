@@ -1,8 +1,11 @@
 """The screen: a linear template over Gabor channels, at every place, size and angle searched."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, reduce
+from math import ceil, floor, log
+from operator import or_
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,8 +13,20 @@ from gabormark.method.auto.sheets import Peaks, Search, Sheet, plan_sheets
 from gabormark.method.gabor import dense
 from gabormark.method.gabor.pyramid import Pyramid
 from gabormark.method.gabor.taps import Taps
+from gabormark.method.shapes.geometry import SIZE_STEP, SMALLEST_RADIUS
 
+Box = tuple[int, int, int, int]  # left, top, right and bottom, in pixels; the last two lie just outside it
+
+_SLACK = 0.2  # of a step in size, by which the ends of a range may be missed
 _NO_PEAKS = Peaks(np.empty(0, np.int64), np.empty(0, np.float32), np.empty(0, complex), np.empty(0, complex))
+
+
+class Proposals(NamedTuple):
+    """The screen's best peaks, best first."""
+
+    centres: np.ndarray
+    poses: np.ndarray
+    scores: np.ndarray
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,6 +53,19 @@ class DetectionWindow:
         if self.all_round:
             insets, margins = (min(insets),) * 4, (max(margins),) * 4
         return Search(tuple((self.poses / self.radius).tolist()), insets, margins)
+
+    @cached_property
+    def radii(self) -> tuple[float, float]:
+        """The least and greatest radius, in pixels, that is within half a step of one searched."""
+        sizes = abs(self.poses)
+        return float(sizes.min() / SIZE_STEP**0.5), float(sizes.max() * SIZE_STEP**0.5)
+
+    def covering(self, least: float, greatest: float) -> "DetectionWindow":
+        """For other radii. The sizes stay on the same ladder, so that those kept find what they found."""
+        first = floor(log(max(least, SMALLEST_RADIUS) / self.radii[0], SIZE_STEP) + _SLACK)
+        end = max(first + 1, ceil(log(greatest / self.radii[0], SIZE_STEP) - _SLACK))
+        smallest = self.poses[np.isclose(abs(self.poses), abs(self.poses).min())]
+        return replace(self, poses=(SIZE_STEP ** np.arange(first, end)[:, None] * smallest).ravel())
 
     def scan(self, pyramid: Pyramid) -> Iterator[tuple[Sheet, np.ndarray]]:
         """Each sheet of a frame, with its channels."""
@@ -95,17 +123,16 @@ class Screen:
     threshold: float
     peak_count: PeakCount = PeakCount()
 
-    def __call__(self, pyramid: Pyramid) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """The centres, poses and scores of the best peaks, best first."""
-        found, places = [_NO_PEAKS], 0
-        for sheet, channels in self.window.scan(pyramid):
-            found.append(self.peaks(sheet, channels))
-            places += sheet.places_searched * self.window.turns
-        _, scores, centres, steps = map(np.concatenate, zip(*found, strict=True))
+    def __call__(self, pyramid: Pyramid) -> Proposals:
+        return Screens((self,))(pyramid)[0]
+
+    def best(self, found: Sequence[Peaks], places: int) -> Proposals:
+        """Of the peaks among so many places."""
+        _, scores, centres, steps = map(np.concatenate, zip(_NO_PEAKS, *found, strict=True))
         scores += self.template[-1]
         count = self.peak_count(places, int(np.count_nonzero(scores > self.threshold)))
         best = (-scores).argsort(kind="stable")[:count]
-        return centres.take(best), steps.take(best) * self.window.radius, scores.take(best)
+        return Proposals(centres.take(best), steps.take(best) * self.window.radius, scores.take(best))
 
     def through(self, window: DetectionWindow) -> "Screen":
         """The same template, for other poses."""
@@ -116,7 +143,43 @@ class Screen:
         return sheet.peaks(_template_taps(self, *sheet.tile_of.shape)(channels, sheet.tile_of.size))
 
 
-@lru_cache(maxsize=256)
+@dataclass(frozen=True, eq=False)
+class Screens:
+    """One for each look. Their sizes lie on one ladder, so they share the sheets and the channels."""
+
+    screens: tuple[Screen, ...]
+
+    @cached_property
+    def _search(self) -> Search:
+        return reduce(or_, (screen.window.search for screen in self.screens))
+
+    def __call__(self, pyramid: Pyramid, boxes: Sequence[Box] | None = None) -> list[Proposals]:
+        """Each screen's proposals of objects that lie in the boxes, or anywhere in the frame."""
+        height, width = pyramid.levels[0].shape
+        found: list[list[Peaks]] = [[] for _ in self.screens]
+        places = [0] * len(self.screens)
+        for left, top, right, bottom in [(0, 0, width, height)] if boxes is None else boxes:
+            corner = complex(left, top)
+            for sheet in plan_sheets(self._search, bottom - top, right - left):
+                channels = dense.channels(sheet.draw(pyramid, corner), self.screens[0].window.contrast_floor)
+                for number, screen in enumerate(self.screens):
+                    wanted = _within(sheet.steps, screen.window)
+                    if wanted.any():
+                        peaks = screen.peaks(sheet, channels)
+                        if not wanted.all():
+                            kept = _within(peaks.steps, screen.window)
+                            peaks = Peaks(*(values[kept] for values in peaks))
+                        found[number].append(peaks._replace(centres=peaks.centres + corner))
+                        places[number] += int(sheet.places[wanted].sum()) * screen.window.turns
+        return list(map(Screen.best, self.screens, found, places))
+
+
+def _within(steps: np.ndarray, window: DetectionWindow) -> np.ndarray:
+    radii = abs(steps) * window.radius
+    return (radii > window.radii[0]) & (radii < window.radii[1])
+
+
+@lru_cache(maxsize=2048)
 def _template_taps(screen: Screen, height: int, width: int) -> Taps:
     offsets, signs = screen.window.offsets(height, width)
     return Taps.of(list(zip(offsets, signs * screen.template[:-1], strict=True)))

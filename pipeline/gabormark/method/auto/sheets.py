@@ -28,8 +28,14 @@ class Search:
     """
 
     steps: tuple[complex, ...]
-    insets: tuple[float, float, float, float]
-    margins: tuple[int, int, int, int]
+    insets: tuple[float, ...]
+    margins: tuple[int, ...]
+
+    def __or__(self, other: "Search") -> "Search":
+        """A search that serves both."""
+        steps = {np.round(step, 4): step for step in (*other.steps, *self.steps)}
+        insets, margins = map(min, self.insets, other.insets), map(max, self.margins, other.margins)
+        return Search(tuple(steps.values()), tuple(insets), tuple(margins))
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,18 +49,20 @@ class Sheet:
     origins: np.ndarray
     steps: np.ndarray
 
-    def draw(self, pyramid: Pyramid) -> np.ndarray:
+    def draw(self, pyramid: Pyramid, corner: complex = 0j) -> np.ndarray:
+        """`corner` is where the part of the frame that was planned for begins."""
         image = np.zeros([side * CELL for side in self.tile_of.shape], np.uint8)
         for (x, y, width, height), origin, step in zip(
             self.boxes, self.origins.tolist(), self.steps.tolist(), strict=True
         ):
             tile = image[y * CELL : (y + height) * CELL, x * CELL : (x + width) * CELL]
-            pyramid.draw(origin + step * CELL * complex(x, y), step, tile)
+            pyramid.draw(corner + origin + step * CELL * complex(x, y), step, tile)
         return image
 
     @cached_property
-    def places_searched(self) -> int:
-        return int((self.tile_of >= 0).sum())
+    def places(self) -> np.ndarray:
+        """How many are searched on each tile."""
+        return np.bincount(self.tile_of[self.tile_of >= 0], minlength=len(self.steps))
 
     def peaks(self, scores: np.ndarray) -> "Peaks":
         """The local maxima of scores, (quarter turns, cells)."""
@@ -113,7 +121,7 @@ class _Tile:
     searched: np.ndarray
 
 
-@lru_cache(maxsize=32)
+@lru_cache(maxsize=512)
 def plan_sheets(search: Search, height: int, width: int) -> list[Sheet]:
     tiles = [tile for step in search.steps for tile in _tiles(search, step, height, width)]
     tiles.sort(key=lambda tile: -len(tile.searched))

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from gabormark.method.auto.detections import Detections
 from gabormark.method.auto.layout import Layout
 from gabormark.method.gabor.compiled import compiled
 
@@ -40,6 +41,22 @@ class Suppression:
         """The shapes, and then the first of the others that stand apart, until there are `count`."""
         joined = np.concatenate([shapes, others[: 4 * count]])
         return joined[: _keep_apart(joined, *layout.fit(joined), self.runners_up_apart, len(shapes), count)]
+
+
+def rivals(found: Detections, twins_apart: float) -> np.ndarray:
+    """The indices of those, best first, that show a better one's object in another look or hand.
+
+    In two looks, the centre of one lies on the other. In two hands, they are under `twins_apart` radii apart.
+    """
+    centres, lost = found.points.mean(axis=1), np.zeros(len(found), bool)
+    offsets = centres[:, None] - centres
+    twins = (abs(offsets) < twins_apart * abs(found.poses)) & (found.mirrored[:, None] != found.mirrored)
+    level, own = offsets / found.poses, (found.points - centres[:, None]) / found.poses[:, None]
+    inside = (abs(level.real) < abs(own.real).max(axis=1)) & (abs(level.imag) < abs(own.imag).max(axis=1))
+    clashes = twins | ((inside | inside.T) & (found.looks[:, None] != found.looks))
+    for index in np.flatnonzero(np.tril(clashes).any(axis=1)).tolist():
+        lost[index] = (clashes[index, :index] & ~lost[:index]).any()
+    return np.flatnonzero(lost)
 
 
 @compiled

@@ -8,6 +8,7 @@ import numpy as np
 from gabormark.method.shapes.alignment import as_complex, as_points, fit_poses, mean_shape, motions
 
 SIZE_STEP = 1.3
+SMALLEST_RADIUS = 5.0  # pixels
 _ANGLE_STEP = 30.0  # degrees
 _ONE_ANGLE_COVERS = 25.0
 _ALL_ROUND_FROM = 145.0

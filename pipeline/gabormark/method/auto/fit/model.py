@@ -7,7 +7,8 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from gabormark.errors import GabormarkError
-from gabormark.method.auto.detector import Detector
+from gabormark.method.auto.cascade import LinearVerifier
+from gabormark.method.auto.detector import Detector, ScoreWeights
 from gabormark.method.auto.fit.appearance import fit_appearances
 from gabormark.method.auto.fit.augmentation import Objects
 from gabormark.method.auto.fit.batches import ImageBatch, make_batches
@@ -22,16 +23,15 @@ from gabormark.method.auto.fit.suspects import suspect_labels
 from gabormark.method.auto.fit.validation import calibrate, search_held_out
 from gabormark.method.auto.fit.verifier import fit_verifiers, whole_descriptor
 from gabormark.method.auto.fit.visibility import fit_visibility
-from gabormark.method.auto.model import AutoModel
+from gabormark.method.auto.model import AutoModel, Look
 from gabormark.method.models.folds import accuracy_of, assign_folds
 from gabormark.method.models.measure import farthest_pair, measure
 from gabormark.method.models.settings import Settings
 from gabormark.method.models.workspace import Labelled, Workspace
 from gabormark.method.shapes.alignment import as_points
-from gabormark.method.shapes.geometry import Geometry, labelled_range, searched_poses, survey
+from gabormark.method.shapes.geometry import SMALLEST_RADIUS, Geometry, labelled_range, searched_poses, survey
 
 FEWEST_OBJECTS = 5
-SMALLEST_RADIUS = 5.0  # pixels
 
 _VIEWS = 12_000  # for the regressions, unless that is under 2 or over 120 of each object
 _SAMPLED = 2400  # views for each classifier and mixture
@@ -83,7 +83,13 @@ def _fit(
     )
     ratio_weight = min(_RATIO_WEIGHT * layout.landmarks, _MOST_RATIO_WEIGHT)
     detectors = [
-        Detector(screen, own, whole_descriptor(descriptors[-1]), np.empty(0), appearance, ratio_weight)
+        Detector(
+            screen,
+            own,
+            LinearVerifier(whole_descriptor(descriptors[-1]), np.empty(0)),
+            appearance,
+            ScoreWeights(1.0, 1.0, ratio_weight),
+        )
         for screen, own, appearance in zip(screens, zip(*stages, strict=True), appearances, strict=True)
     ]
     detectors = fit_verifiers(
@@ -107,9 +113,7 @@ def _fit(
         two_handed=two_handed,
         accuracy=accuracy,
         radius=geometry.radius,
-        detector=detectors[-1],
-        confidences=confidences,
-        visibility=visibility,
+        looks=(Look(detectors[-1], confidences, visibility),),
         calibration=calibration,
     )
     return model, suspect_labels(images, trials, model)

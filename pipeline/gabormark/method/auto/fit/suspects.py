@@ -25,7 +25,11 @@ def suspect_labels(images: Sequence[Labelled], trials: Sequence[HeldOut], model:
     limit = max(_LEAST_ERROR, _MISPLACED * float(np.median(errors))) if errors else np.inf
     landmarks, calibration = model.landmarks, model.calibration
     # With two hands, what looks like an unlabelled object may be a labelled one's mirror image.
-    sure = np.inf if model.two_handed else max(lookalike_score(trials), calibration.least_score)
+    sure = (
+        np.inf
+        if model.two_handed
+        else max(lookalike_score(trials), calibration.score_of(calibration.threshold))
+    )
     suspects = [
         (weight, f"{image.name}: {text}")
         for image, trial in zip(images, trials, strict=True)

@@ -6,12 +6,14 @@ from math import ceil
 
 import numpy as np
 
+from gabormark.method.auto.detections import Detections
 from gabormark.method.auto.detector import Constellations, Detector
 from gabormark.method.auto.fit.batches import ImageBatch, TrainingImage
 from gabormark.method.auto.fit.scenes import clutter_scene
 from gabormark.method.auto.model import Calibration
 from gabormark.method.auto.ranking import ranked
 from gabormark.method.gabor.pyramid import Pyramid
+from gabormark.method.gabor.view import View
 from gabormark.method.models.findings import Findings
 from gabormark.method.models.workspace import ReadGrey, Workspace
 
@@ -34,9 +36,11 @@ class HeldOut:
 
     def findings(self, calibration: Calibration) -> Findings:
         """As much of what `find` would give as measuring takes."""
-        found, every = self.found, np.ones(self.found.points.shape, bool)
-        facts = {"confidence": every.astype(np.float32), "visible": every, "offered": every}
-        return ranked(found, calibration.objects(found.scores), **facts, radius=1.0, top_k=len(every))
+        (scores, points, poses), every = self.found, np.ones(self.found.points.shape, bool)
+        found = Detections(points, poses, calibration(scores), np.zeros(len(scores), int), ~every[:, 0])
+        objects, ones = int((found.probabilities >= calibration.threshold).sum()), every.astype(np.float32)
+        facts = {"ratio": ones, "confidence": ones, "visible": every, "offered": every}
+        return ranked(found, objects, **facts, radius=1.0, top_k=len(every))
 
 
 def search_held_out(
@@ -97,14 +101,14 @@ def _try_batch(
     random = np.random.default_rng([seed, batch.number])
     scenes = (clutter_scene(detector.screen.window, random) for _ in range(ceil(clutter)))
     found = (
-        replace(detector, screen=detector.screen.through(scene.window))(scene.pyramid, np.inf)
+        detector(View(scene.pyramid), detector.screen.through(scene.window)(scene.pyramid), np.inf)
         for scene in scenes
     )
     return trials, [score for constellations in found for score in constellations.scores[:1].tolist()]
 
 
 def _try_frame(frame: TrainingImage, detector: Detector, pyramid: Pyramid) -> HeldOut:
-    found = detector(pyramid, np.inf, fewest=len(frame.shapes) + 3)
+    found = detector(View(pyramid), detector.screen(pyramid), np.inf, fewest=len(frame.shapes) + 3)
     points, matches = found.points, np.full(len(found.points), -1)
     distances = np.median(abs(points[:, None] - frame.shapes), axis=2) / abs(frame.poses)
     # A constellation that lies on a wrong or partial label still belongs to it.

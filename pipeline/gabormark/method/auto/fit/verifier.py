@@ -69,7 +69,9 @@ def _with_verifiers(
         stages = list(detector.stages)
         for (index, share), (weights, threshold) in zip(shares[first:], early, strict=True):
             stages[index] = replace(stages[index], verifier=weights[fold], threshold=threshold, share=share)
-        fitted.append(replace(detector, stages=tuple(stages), verifier=final[fold]))
+        fitted.append(
+            replace(detector, stages=tuple(stages), verifier=replace(detector.verifier, weights=final[fold]))
+        )
     return fitted
 
 
@@ -89,7 +91,7 @@ def _trace(detector: Detector, view: View, shapes: np.ndarray) -> tuple[list[np.
         shapes, features = stage(view, shapes)
         if index in _shares(detector):
             seen.append(features)
-    return [*seen, detector.descriptor(view, shapes)[0]], shapes
+    return [*seen, detector.verifier.descriptor(view, shapes)[0]], shapes
 
 
 def _positives(job: tuple[Augmented, Detector], seed: int, shelf: Shelf) -> _Shelved:
@@ -109,7 +111,10 @@ def _negatives(
 ) -> _Shelved:
     batch, detector = job
     random, each = np.random.default_rng([seed, number, batch.number]), ceil(count / batch.count)
-    descriptors = [*(detector.stages[index].descriptor for index in _shares(detector)), detector.descriptor]
+    descriptors = [
+        *(detector.stages[index].descriptor for index in _shares(detector)),
+        detector.verifier.descriptor,
+    ]
     found = [[np.empty((0, descriptor.size), np.float32) for descriptor in descriptors]]
     doubtful: list[bool] = []
     for scene in batch.scenes(detector.screen.window, read_grey, random):
@@ -136,7 +141,7 @@ def _hard_negatives(scene: Scene, detector: Detector, count: int) -> list[np.nda
     )
     wrong = np.flatnonzero(scene.is_negative(*detector.layout.fit(shapes), _WRONG))
     if detailed is not None:
-        scores = seen[-2] @ detailed + seen[-1] @ detector.verifier
+        scores = seen[-2] @ detailed + seen[-1] @ detector.verifier.weights
         wrong = wrong[np.argsort(-scores[wrong], kind="stable")[:count]]
     return [features[wrong] for features in seen]
 
