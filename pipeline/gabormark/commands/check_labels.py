@@ -59,7 +59,7 @@ class LabelCheck:
             *_listed("To fix", self.faults),
             *_listed("To look at", self.doubts),
             "",
-            *["Nothing to fix."] * (not self.faults),
+            *([] if self.faults else ["Nothing to fix."]),
             f"Contact sheet: {self.sheet or 'none, as no image with an object can be read'}",
         ]
 
@@ -184,7 +184,7 @@ def _object_name(image: LabelledImage, index: int) -> str:
 
 
 def _listed(heading: str, items: Sequence[str]) -> list[str]:
-    more = [f"and {len(items) - _LISTED:,} more"] * (len(items) > _LISTED)
-    return ["", f"{heading} ({len(items):,}):", *(f"  {item}" for item in (*items[:_LISTED], *more))] * bool(
-        items
-    )
+    lines = ["", f"{heading} ({len(items):,}):", *(f"  {item}" for item in items[:_LISTED])]
+    if len(items) > _LISTED:
+        lines.append(f"  and {len(items) - _LISTED:,} more")
+    return lines if items else []

@@ -20,11 +20,8 @@ class Conversion:
     labels: LabelSet
 
     def lines(self) -> list[str]:
-        objects, images = (
-            counted(len(self.labels.points), "object"),
-            counted(len(self.labels.images), "image"),
-        )
-        return [f"Wrote {objects} in {images} to {self.location}"]
+        objects, images = len(self.labels.points), len(self.labels.images)
+        return [f"Wrote {counted(objects, 'object')} in {counted(images, 'image')} to {self.location}"]
 
 
 @command(ConvertLabelsOptions)
