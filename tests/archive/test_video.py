@@ -41,7 +41,7 @@ def test_spans_give_the_frames_of_one_pass(tmp_path, name, codec, options):
     path = write_video(tmp_path / name, codec=codec, options=options)
     spans, frames = in_spans(path)
     assert len(spans) >= 3
-    assert [(frame.index, frame.error) for frame in frames] == [(index, None) for index in range(60)]
+    assert [(frame.number, frame.error) for frame in frames] == [(index, None) for index in range(60)]
     assert [frame.offset_seconds for frame in frames] == pytest.approx(np.arange(60) / 25)
     np.testing.assert_array_equal([frame.pixels for frame in frames], one_pass(path))
 
@@ -58,7 +58,7 @@ def test_recordings_joined_end_to_end_keep_every_frame(tmp_path):
     path = write_video(tmp_path / "a.ts", 30)
     path.write_bytes(path.read_bytes() * 2)
     _, frames = in_spans(path)
-    assert [frame.index for frame in frames if frame.error is None] == list(range(60))
+    assert [frame.number for frame in frames if frame.error is None] == list(range(60))
 
 
 def test_recording_that_starts_between_keyframes(tmp_path):
@@ -85,7 +85,7 @@ def test_offsets_follow_a_variable_frame_rate(tmp_path):
 @pytest.mark.parametrize("every", [7, 25])
 def test_every_counts_from_the_start_of_the_file(tmp_path, every):
     _, frames = in_spans(write_video(tmp_path / "a.mp4"), every=every)
-    assert [frame.index for frame in frames] == list(range(0, 60, every))
+    assert [frame.number for frame in frames] == list(range(0, 60, every))
 
 
 @pytest.mark.parametrize("name", ["a.mp4", "a.ts"])
@@ -94,7 +94,7 @@ def test_sparse_frames_are_reached_by_seeking(tmp_path, name, options):
     path = write_video(tmp_path / name, 220, options=options)
     spans, frames = in_spans(path, every=69, frames=250)
     assert sum(len(span.timestamps) for span in spans) < 50
-    assert [frame.index for frame in frames] == [0, 69, 138, 207]
+    assert [frame.number for frame in frames] == [0, 69, 138, 207]
     np.testing.assert_array_equal([frame.pixels for frame in frames], one_pass(path)[::69])
 
 
@@ -106,9 +106,9 @@ def test_video_cut_short_keeps_its_frames_and_says_so(tmp_path, name):
     _, frames = in_spans(path)
     good = [frame for frame in frames if frame.error is None]
     assert len(good) > 80
-    assert all(np.array_equal(frame.pixels, clean[frame.index]) for frame in good)
+    assert all(np.array_equal(frame.pixels, clean[frame.number]) for frame in good)
     assert frames[-1].error == "the video is cut short"
-    assert len({frame.index for frame in frames}) == len(frames)
+    assert len({frame.number for frame in frames}) == len(frames)
 
 
 def test_damage_in_the_middle_does_not_renumber_later_frames(tmp_path):
@@ -120,10 +120,10 @@ def test_damage_in_the_middle_does_not_renumber_later_frames(tmp_path):
     path.write_bytes(data)
     _, frames = in_spans(path)
     _, whole = in_spans(path, frames=1000)
-    assert [frame.index for frame in frames] == list(range(60))
-    assert {frame.index // 10 for frame in frames if frame.error} == {2}
+    assert [frame.number for frame in frames] == list(range(60))
+    assert {frame.number // 10 for frame in frames if frame.error} == {2}
     assert [frame.error for frame in frames] == [frame.error for frame in whole]
-    assert all(np.array_equal(frame.pixels, clean[frame.index]) for frame in frames[:20] + frames[30:])
+    assert all(np.array_equal(frame.pixels, clean[frame.number]) for frame in frames[:20] + frames[30:])
 
 
 @pytest.mark.parametrize("content", [b"", b"not a video" * 100, b"ffconcat version 1.0\nfile good.mp4\n"])

@@ -6,6 +6,7 @@ A fault in a file's content becomes a frame with an `error`. A fault in storage 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
+from itertools import islice
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -65,9 +66,9 @@ def video_frames(archive: Archive, name: str, span: "Span") -> Iterator[Frame]:
     stamp = archive.stamp(name)
     start = _best_time(stamp, span.recorded)
     with storage.open_file(archive.location_of(name)) as file:
-        for frame in decode_span(file, span):
-            time = start and start + timedelta(seconds=frame.offset_seconds or 0)
-            yield Frame(frame.index, frame.offset_seconds, stamp.camera, time, frame.pixels, frame.error)
+        for index, offset_seconds, pixels, error in decode_span(file, span):
+            time = start and start + timedelta(seconds=offset_seconds or 0)
+            yield Frame(index, offset_seconds, stamp.camera, time, pixels, error)
 
 
 def read_frames(
@@ -85,11 +86,12 @@ def read_frames(
         for span in split_video(file, frames=1):
             if not (here := chosen.intersection(span.wanted())):
                 continue
-            for frame in decode_span(file, replace(span, damage=None), colour=colour):
-                if frame.index in here and frame.pixels is not None:
-                    yield frame.index, frame.pixels
-                if frame.index >= max(here):
-                    break
+            needed = replace(span, damage=None)
+            for index, _, pixels, _ in islice(
+                decode_span(file, needed, colour=colour), max(here) + 1 - span.first
+            ):
+                if index in here and pixels is not None:
+                    yield index, pixels
 
 
 def read_frame(location: str, index: int = 0, *, colour: bool = False) -> np.ndarray:

@@ -4,24 +4,21 @@ import io
 import struct
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import UTC, datetime, tzinfo
-from typing import TYPE_CHECKING
 
 import cv2
 import numpy as np
+import simplejpeg
+from PIL import Image
 
 from gabormark.errors import GabormarkError, UsageError
 
-if TYPE_CHECKING:
-    from PIL.Image import Image
-
 MAX_PIXELS = 100_000_000
 
+_PAST_THE_LIMIT = f"is past the limit of {MAX_PIXELS // 10**6} megapixels"
 _FORMATS = ("JPEG", "PNG", "TIFF", "WEBP", "BMP", "PPM")
 _JPEG_START = b"\xff\xd8"
-_JPEG_FRAME_MARKERS = frozenset(range(0xC0, 0xD0)) - {0xC4, 0xC8, 0xCC}
-_JPEG_TABLE_MARKERS = frozenset({0xC4, 0xDB, 0xDD, 0xFE, *range(0xE0, 0xF0)})
 _ORIENTATION, _EXIF_FOLDER, _TAKEN, _TAKEN_OFFSET, _TAKEN_FRACTION = 0x0112, 0x8769, 0x9003, 0x9011, 0x9291
 
 
@@ -35,15 +32,13 @@ def decode_still(data: bytes, *, colour: bool = False) -> np.ndarray:
     Returns (height, width) grey on a 0-255 scale: uint8, or float32 where the file is deeper.
     With `colour`, returns (height, width, 3) uint8 RGB.
     """
-    jpeg_size = _jpeg_size(data)
-    check_size(*(jpeg_size or _stored_size(data)))
-    if jpeg_size and not colour:
-        return _decode(data, cv2.IMREAD_GRAYSCALE)  # a JPEG stores grey apart, so colour is never decoded
-    pixels = _decode(data, cv2.IMREAD_ANYCOLOR | cv2.IMREAD_ANYDEPTH)
+    check_size(*_stored_size(data))
+    if data.startswith(_JPEG_START) and not colour:
+        return _decode(data, cv2.IMREAD_GRAYSCALE)  # A JPEG stores grey apart, so colour is never decoded.
+    pixels = _on_byte_scale(_decode(data, cv2.IMREAD_ANYCOLOR | cv2.IMREAD_ANYDEPTH))
     if colour:
         conversion = cv2.COLOR_GRAY2RGB if pixels.ndim == 2 else cv2.COLOR_BGR2RGB
-        return cv2.cvtColor(cv2.convertScaleAbs(_on_byte_scale(pixels)), conversion)
-    pixels = _on_byte_scale(pixels)
+        return cv2.cvtColor(cv2.convertScaleAbs(pixels), conversion)
     return pixels if pixels.ndim == 2 else cv2.cvtColor(pixels, cv2.COLOR_BGR2GRAY)
 
 
@@ -96,33 +91,19 @@ def exif_time(data: bytes, zone: tzinfo) -> datetime | None:
 def check_size(width: int, height: int) -> None:
     """Refuse a frame past the pixel limit, before memory is spent on it."""
     if width * height > MAX_PIXELS:
-        raise _too_large(f"{width}×{height} pixels")
-
-
-def _too_large(size: str) -> UnreadableSource:
-    return UnreadableSource(f"{size} is past the limit of {MAX_PIXELS // 10**6} megapixels")
-
-
-def _jpeg_size(data: bytes) -> tuple[int, int] | None:
-    """The size of an ordinary JPEG, else None. Pillow would add a tenth to a small frame's decoding."""
-    at = 2 if data.startswith(_JPEG_START) else len(data)
-    while at + 9 <= len(data) and data[at] == 0xFF:
-        marker, length, _, height, width = struct.unpack_from(">BHBHH", data, at + 1)
-        if marker not in _JPEG_TABLE_MARKERS:
-            return (width, height) if marker in _JPEG_FRAME_MARKERS else None
-        at += 2 + length
-    return None
+        raise UnreadableSource(f"{width}×{height} pixels {_PAST_THE_LIMIT}")
 
 
 def _stored_size(data: bytes) -> tuple[int, int]:
+    with suppress(ValueError):  # Pillow would add a tenth to a small JPEG's decoding.
+        height, width, _, _ = simplejpeg.decode_jpeg_header(data)
+        return width, height
     with _header(data) as image:
         return image.size
 
 
 @contextmanager
-def _header(data: bytes) -> Iterator["Image"]:
-    from PIL import Image
-
+def _header(data: bytes) -> Iterator[Image.Image]:
     if not data:
         raise UnreadableSource("the file is empty")
     try:
@@ -132,7 +113,7 @@ def _header(data: bytes) -> Iterator["Image"]:
         ):
             yield image
     except Image.DecompressionBombError:
-        raise _too_large("the image") from None
+        raise UnreadableSource(f"the image {_PAST_THE_LIMIT}") from None
     except Image.UnidentifiedImageError:
         raise UnreadableSource("not a JPEG, PNG, TIFF, WebP, BMP or PGM image") from None
     except (OSError, ValueError, SyntaxError, struct.error) as error:
@@ -152,6 +133,7 @@ def _decode(data: bytes, flags: int) -> np.ndarray:
 
 
 def _on_byte_scale(pixels: np.ndarray) -> np.ndarray:
+    """Map the span of the pixels' type to 0-255. Only values beyond that span widen it."""
     if pixels.dtype == np.uint8:
         return pixels
     values = pixels.astype(np.float32)
@@ -162,4 +144,4 @@ def _on_byte_scale(pixels: np.ndarray) -> np.ndarray:
     elif pixels.dtype.kind in "bf" and values.max() <= 1:
         values *= 255
     low, high = min(values.min(), 0), max(values.max(), 255)
-    return (values - low) * (255 / (high - low))
+    return values if (low, high) == (0, 255) else (values - low) * (255 / (high - low))

@@ -1,6 +1,7 @@
 """Durations and moments, as users type them."""
 
 import re
+from contextlib import suppress
 from datetime import UTC, date, datetime, timedelta, tzinfo
 
 from gabormark.errors import UsageError
@@ -8,25 +9,23 @@ from gabormark.errors import UsageError
 Moment = str | date | datetime
 
 _UNITS = {"m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
-_DURATION = re.compile(r"(\d{1,4}(?:\.\d+)?) *(m|mins?|minutes?|h|hours?|d|days?|w|weeks?)")
+# A capital M alone is left unmatched: it could mean months.
+_DURATION = re.compile(r"(\d{1,4}(?:\.\d+)?) *(m|(?i:mins?|minutes?|h|hours?|d|days?|w|weeks?))")
 
 
 def parse_duration(text: str) -> timedelta:
     """Read `90m`, `6h`, `2 days` or `1w`. Raises ValueError with the fix."""
-    # A capital M is left unmatched: it could mean months.
-    match = _DURATION.fullmatch(re.sub(r"M(?=\w)|[A-LN-Z]", lambda letter: letter[0].lower(), text.strip()))
+    match = _DURATION.fullmatch(text.strip())
     if match is None or not float(match[1]):
         raise ValueError(f"{text} is not a duration; write it like 90m, 6h, 2d or 1w")
-    return timedelta(**{_UNITS[match[2][0]]: float(match[1])})
+    return timedelta(**{_UNITS[match[2][0].lower()]: float(match[1])})
 
 
 def parse_moment(moment: Moment, zone: tzinfo = UTC) -> datetime:
     """Read an ISO date or time (in `zone` unless it says), or a duration meaning that long ago."""
     text = str(moment).strip()
-    try:
+    with suppress(ValueError):
         return datetime.now(UTC) - parse_duration(text)
-    except ValueError:
-        pass
     try:
         time = datetime.fromisoformat(text)
         return time.replace(tzinfo=time.tzinfo or zone).astimezone(UTC)

@@ -10,7 +10,7 @@ from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from itertools import pairwise
-from typing import BinaryIO
+from typing import BinaryIO, NamedTuple
 
 import av
 import numpy as np
@@ -44,11 +44,10 @@ class Span:
         return range(self.first + -self.first % self.every, self.stop, self.every)
 
 
-@dataclass(frozen=True, slots=True)
-class VideoFrame:
-    """A decoded frame, or the reason why it was lost."""
+class Picture(NamedTuple):
+    """A frame as the video alone knows it: its pixels, or the reason why it was lost."""
 
-    index: int
+    number: int
     offset_seconds: float | None
     pixels: np.ndarray | None = None
     error: str | None = None
@@ -67,11 +66,10 @@ def split_video(file: BinaryIO, *, every: int = 1, frames: int = SPAN_FRAMES) ->
         raise UnreadableSource(packets.damage or "the video holds no frames")
     if reordered_avi or not packets.is_timed():
         return [whole]
-    spans = list(_cut(whole, packets, frames))
-    return [span for span in spans if span.wanted() or span.damage]
+    return [span for span in _cut(whole, packets, frames) if span.wanted() or span.damage]
 
 
-def decode_span(file: BinaryIO, span: Span, *, colour: bool = False) -> Iterator[VideoFrame]:
+def decode_span(file: BinaryIO, span: Span, *, colour: bool = False) -> Iterator[Picture]:
     """Yield a span's wanted frames in order, upright, as grey or RGB. A lost one has an `error`."""
     reformatter, stop = VideoReformatter(), span.stop
     numbered = _counted(file, span) if span.timestamps is None else _timed(file, span, span.timestamps)
@@ -80,12 +78,12 @@ def decode_span(file: BinaryIO, span: Span, *, colour: bool = False) -> Iterator
         if index % span.every:
             continue
         if frame is None or frame.is_corrupt:
-            yield VideoFrame(index, offset, error="the frame is damaged")
+            yield Picture(index, offset, error="the frame is damaged")
             continue
         pixels = reformatter.reformat(frame, format="rgb24" if colour else "gray", threads=1).to_ndarray()
-        yield VideoFrame(index, offset, np.ascontiguousarray(np.rot90(pixels, round(frame.rotation / 90))))
+        yield Picture(index, offset, np.ascontiguousarray(np.rot90(pixels, round(frame.rotation / 90))))
     if span.damage:
-        yield VideoFrame(stop, None, error=span.damage)
+        yield Picture(stop, None, error=span.damage)
 
 
 @dataclass(frozen=True)
@@ -168,10 +166,10 @@ def _timed(file: BinaryIO, span: Span, timestamps: array) -> _Numbered:
         with _open(file) as (container, stream), closing(_decoded(container, stream, seek)) as decoded:
             frames = (frame for frame in decoded if frame.pts is not None)
             frame = next(frames, None)
-            if seek is not None and (frame is None or _pts(frame) > timestamps[0] or frame.is_corrupt):
+            if seek is not None and (frame is None or (frame.pts or 0) > timestamps[0] or frame.is_corrupt):
                 continue  # the seek went too far, or this keyframe does not stand alone
             for index, pts in enumerate(timestamps, span.first):
-                while frame is not None and _pts(frame) < pts:
+                while frame is not None and (frame.pts or 0) < pts:
                     frame = next(frames, None)
                 found = frame if frame is not None and frame.pts == pts else None
                 yield index, float((pts - span.origin) * (stream.time_base or 0)), found
@@ -201,10 +199,6 @@ def _decoded(container: InputContainer, stream: VideoStream, seek: int | None) -
                     yield from stream.decode(packet)
     with suppress(av.FFmpegError):
         yield from stream.decode(None)
-
-
-def _pts(frame: av.VideoFrame) -> int:
-    return frame.pts or 0
 
 
 def _recorded(container: InputContainer) -> datetime | None:

@@ -9,32 +9,8 @@ from types import ModuleType
 from typing import Any, BinaryIO
 
 from gabormark.data.storage import disk
-from gabormark.data.storage.locations import absolute, is_url, join, parent
-from gabormark.data.storage.records import File, Forbidden, NotFound, StorageError
-
-__all__ = [
-    "File",
-    "Forbidden",
-    "NotFound",
-    "StorageError",
-    "absolute",
-    "create",
-    "delete",
-    "delete_folder",
-    "describe",
-    "exists",
-    "explained",
-    "is_url",
-    "join",
-    "list_files",
-    "list_folder",
-    "move",
-    "open_file",
-    "parent",
-    "read_bytes",
-    "write_bytes",
-    "zarr_store",
-]
+from gabormark.data.storage.locations import absolute, is_url, join, parent  # noqa: F401
+from gabormark.data.storage.records import File, Forbidden, NotFound, StorageError  # noqa: F401
 
 
 def _backend(location: str) -> ModuleType:

@@ -1,5 +1,6 @@
 """Files on a local or mounted disk."""
 
+import io
 import os
 import shutil
 from collections.abc import Iterator
@@ -9,10 +10,7 @@ from typing import Any, BinaryIO
 
 from gabormark.data.storage.records import File, Forbidden, NotFound, StorageError
 
-
-def _explain(error: OSError, action: str, path: str) -> StorageError:
-    kinds = {FileNotFoundError: NotFound, NotADirectoryError: NotFound, PermissionError: Forbidden}
-    return kinds.get(type(error), StorageError)(f"Cannot {action} {path}: {error.strerror or error}.")
+_ERRORS = {FileNotFoundError: NotFound, NotADirectoryError: NotFound, PermissionError: Forbidden}
 
 
 @contextmanager
@@ -20,16 +18,13 @@ def explained(action: str, path: str) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        raise _explain(error, action, path) from error
+        kind = _ERRORS.get(type(error), StorageError)
+        raise kind(f"Cannot {action} {path}: {error.strerror or error}.") from error
 
 
 def read_bytes(path: str) -> bytes:
-    # This is on the path of every frame, where pathlib and a context manager would show.
-    try:
-        with open(path, "rb", buffering=0) as file:  # noqa: PTH123
-            return file.readall()
-    except OSError as error:
-        raise _explain(error, "read", path) from error
+    with explained("read", path), io.FileIO(path) as file:
+        return file.readall()
 
 
 def open_file(path: str) -> BinaryIO:
@@ -106,34 +101,26 @@ def describe(path: str) -> File:
     return File(Path(path).name, facts.st_size, facts.st_mtime)
 
 
-def _scan(path: str, prefix: str, folders: list[str]) -> Iterator[File]:
-    """Stream one folder's files, and add its folders to `folders`."""
+def list_folder(path: str) -> tuple[list[str], list[File]]:
+    folders, files = [], []
     with explained("list", path), suppress(FileNotFoundError, NotADirectoryError), os.scandir(path) as scan:
         for entry in scan:
             if entry.is_dir():
                 folders.append(entry.name)
             elif entry.is_file():
-                try:
-                    facts = entry.stat()
-                except FileNotFoundError:
-                    continue
-                yield File(prefix + entry.name, facts.st_size, facts.st_mtime)
+                with suppress(FileNotFoundError):  # It was deleted since the scan began.
+                    files.append(File(entry.name, entry.stat().st_size, entry.stat().st_mtime))
+    return sorted(folders), sorted(files)
 
 
-def list_folder(path: str) -> tuple[list[str], list[File]]:
-    folders: list[str] = []
-    files = sorted(_scan(path, "", folders))
-    return sorted(folders), files
-
-
-def list_files(path: str, prefix: str = "", above: tuple[Path, ...] = ()) -> Iterator[File]:
+def list_files(path: str, prefix: str = "", ancestors: tuple[Path, ...] = ()) -> Iterator[File]:
     real = Path(path).resolve()
-    if real in above:  # a link back to a folder that is being listed
+    if real in ancestors:  # A link leads back to a folder that is being listed.
         return
-    folders: list[str] = []
-    yield from _scan(path, prefix, folders)
-    for folder in sorted(folders):
-        yield from list_files(f"{path}/{folder}", f"{prefix}{folder}/", (*above, real))
+    folders, files = list_folder(path)
+    yield from (file._replace(name=prefix + file.name) for file in files)
+    for folder in folders:
+        yield from list_files(f"{path}/{folder}", f"{prefix}{folder}/", (*ancestors, real))
 
 
 def zarr_store(path: str) -> Any:

@@ -1,6 +1,5 @@
 """Objects on S3 or a compatible server, configured by the usual AWS_* environment variables."""
 
-import io
 import os
 import re
 from collections.abc import Iterator
@@ -9,6 +8,7 @@ from datetime import timedelta
 from functools import lru_cache
 from typing import Any, BinaryIO
 
+from fsspec.spec import AbstractBufferedFile
 from obstore import exceptions
 from obstore.store import S3Store
 
@@ -75,33 +75,14 @@ def read_bytes(url: str) -> bytes:
         return store.get(key).bytes().to_bytes()
 
 
-class _RangeReader(io.RawIOBase):
-    def __init__(self, url: str) -> None:
-        self._url, self._size, self._position = url, describe(url).size, 0
-
-    def readable(self) -> bool:
-        return True
-
-    def seekable(self) -> bool:
-        return True
-
-    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
-        self._position = offset + (0, self._position, self._size)[whence]
-        return self._position
-
-    def readinto(self, buffer: Any) -> int:
-        end = min(self._position + len(buffer), self._size)
-        if end <= self._position:
-            return 0
-        with explained("read", self._url) as (store, key):
-            data = memoryview(store.get_range(key, start=self._position, end=end))
-        buffer[: len(data)] = data
-        self._position += len(data)
-        return len(data)
+class _RangeReader(AbstractBufferedFile):
+    def _fetch_range(self, start: int, end: int) -> bytes:
+        with explained("read", self.path) as (store, key):
+            return store.get_range(key, start=start, end=end).to_bytes()
 
 
 def open_file(url: str) -> BinaryIO:
-    return io.BufferedReader(_RangeReader(url), READ_AHEAD_BYTES)
+    return _RangeReader(None, url, block_size=READ_AHEAD_BYTES, size=describe(url).size)
 
 
 def write_bytes(url: str, data: bytes) -> None:
