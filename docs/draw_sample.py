@@ -10,7 +10,7 @@ import numpy as np
 
 import gabormark
 from gabormark.method.models.measure import object_points
-from gabormark.report.pictures import View, encode, sheet
+from gabormark.report.pictures import Thumbnail, encode, sheet
 from gabormark.report.rectify import Rectifier
 from gabormark.sample import render_frame
 
@@ -22,7 +22,7 @@ rectify = Rectifier.of(locator.landmarks, locator.model.shape, CROP, None)
 frames, crops = [], []
 for seed, camera, night in SCENES:
     pixels = render_frame(seed, camera=camera, vehicles=2, night=night).pixels[..., ::-1].copy()
-    findings, view = locator.locate(pixels).findings, View.whole(pixels, FRAME)
+    findings, view = locator.locate(pixels).findings, Thumbnail.whole(pixels, FRAME)
     objects = [object_points(findings, number, 4) for number in findings.objects["object"]]
     for points in sorted(objects, key=lambda points: points[0, 0]):
         view.dots(points)

@@ -4,11 +4,11 @@ from dataclasses import KW_ONLY, dataclass
 from typing import Annotated
 
 from gabormark.commands.options import (
-    Archive,
-    Labels,
+    ArchiveArgument,
+    LabelsArgument,
     Location,
-    NewModel,
-    NewResults,
+    ModelOption,
+    ResultsOption,
     ScoreOptions,
     Scores,
     Trains,
@@ -36,11 +36,11 @@ class TrainAndScoreOptions(Trains, Scores, ShowsFinds):
     Example: train-and-score train.csv frames/ --model plates.model --out results/
     """
 
-    labels: Labels
-    archive: Archive
+    labels: LabelsArgument
+    archive: ArchiveArgument
     _: KW_ONLY
-    model: NewModel
-    out: NewResults
+    model: ModelOption
+    out: ResultsOption
     test_labels: Annotated[Location | None, _TEST_LABELS] = None
 
 
@@ -51,7 +51,7 @@ class RetrainOptions(Trains):
     Example: retrain train.csv --model plates.model --test-labels test.csv
     """
 
-    labels: Labels
+    labels: LabelsArgument
     _: KW_ONLY
     model: Annotated[Location, Option("The model in use.", "MODEL")]
     test_labels: Annotated[Location, _TEST_LABELS]

@@ -15,9 +15,8 @@ from gabormark.data.results.results import open_results
 from gabormark.data.results.rows import ScoredFrame
 from gabormark.errors import GabormarkError
 from gabormark.report.found import FoundReader
-from gabormark.report.pictures import View, landmark_colours
-from gabormark.report.survey import survey
-from gabormark.report.tallies import PERIODS
+from gabormark.report.pictures import Thumbnail, landmark_colours
+from gabormark.report.survey import Survey
 from tests.report.planted import MARKUP, STARTED, findings, plant
 
 QUAD = np.array([[[10, 20], [90, 20], [90, 40], [10, 40]]], float)
@@ -66,8 +65,8 @@ def test_the_page_in_a_browser(score_scenes, renamed, auto_model, tmp_path, brow
 def test_a_dot_is_drawn_where_its_point_is(centre):
     frame = np.zeros((200, 640, 3), np.uint8)
     cv2.circle(frame, centre, 3, (255, 255, 255), cv2.FILLED)
-    view = View.around(frame, np.array([centre, (320, 90)], float))
-    marked = View(np.zeros_like(view.pixels), view.zoom, view.shift)
+    view = Thumbnail.around(frame, np.array([centre, (320, 90)], float))
+    marked = Thumbnail(np.zeros_like(view.pixels), view.zoom, view.shift)
     marked.dots(np.array([centre], float))
     places = [np.argwhere(pixels[..., 2] > 128).mean(axis=0) for pixels in (view.pixels, marked.pixels)]
     np.testing.assert_allclose(*places, atol=0.6)
@@ -86,15 +85,15 @@ def test_counts_are_exact_when_folders_and_periods_must_be_merged(auto_model, tm
     results = open_results(plant(tmp_path / "results", auto_model, tmp_path, frames))
     hits = [frame for frame in frames if len(frame.findings.objects)]
 
-    surveyed = survey(FoundReader(results), results.parts, 3)
+    surveyed = Survey(FoundReader(results), results.parts, 3)
 
     def counted(name):
         return {row["key"]: row["with_objects"] for row in surveyed.tallies[name].table.to_pylist()}
 
     assert len(results.parts) == 20
     assert surveyed.totals == {"frames": 400, "failed": 0, "with_objects": 300, "objects": 300}
-    assert counted("folder") == Counter(frame.source[:8] for frame in hits)
-    assert PERIODS[surveyed.tallies["time"].level] == 6 * 3600
+    assert counted("source") == Counter(frame.source[:8] for frame in hits)
+    assert surveyed.tallies["time"].step == 6 * 3600
     assert counted("time") == Counter(frame.time.timestamp() // 21_600 * 21_600 for frame in hits)
     hits.sort(key=lambda frame: frame.findings.objects["probability"][0])
     assert surveyed.chosen["borderline"]["source"].to_pylist() == [frame.source for frame in hits[:3]]

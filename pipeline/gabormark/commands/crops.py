@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from io import BytesIO
-from typing import Literal
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -19,12 +18,10 @@ from gabormark.data.results.rows import SCHEMAS
 from gabormark.engine.cluster import open_cluster
 from gabormark.errors import GabormarkError, UsageError
 from gabormark.report.file_names import check_picture_folder, safe_path
-from gabormark.report.found import KEY, FoundFrame, FoundReader, needed_root, with_pixels
+from gabormark.report.found import BY_KEY, KEY, FoundFrame, FoundReader, needed_root, with_pixels
 from gabormark.report.pictures import encode
 from gabormark.report.rectify import Rectifier
 from gabormark.report.text import unreadable_lines
-
-Format = Literal["png", "jpg"]
 
 INDEX = "crops.parquet"
 _INDEX_SCHEMA = pa.schema(
@@ -36,7 +33,7 @@ _JPEG_QUALITY = 95
 
 
 @dataclass(frozen=True)
-class Crops:
+class CropsSummary:
     """`unreadable` gives the reason for each source that some crops could not be cut from."""
 
     location: str
@@ -53,29 +50,24 @@ class Crops:
 
 
 @dataclass(frozen=True)
-class _Plan:
+class _Cropping:
     root: str
     folder: str
     rectify: Rectifier
-    min_probability: float
-    format: Format
+    options: CropsOptions
 
 
 @command(CropsOptions)
-def crops(options: CropsOptions) -> Crops:
+def crops(options: CropsOptions) -> CropsSummary:
     """Each is written as SOURCE_FRAME_OBJECT.png, and listed in crops.parquet."""
     if options.size and not (min(options.size) >= 1 and options.size[0] * options.size[1] <= MAX_PIXELS):
         raise UsageError(f"--size must be from 1 pixel to {MAX_PIXELS // 10**6} megapixels.")
     reader = FoundReader(open_results(options.results))
     rectifier = _rectifier(reader.results, options.size, options.margin)
-    plan = _Plan(
-        needed_root(reader.results, options.archive),
-        storage.absolute(options.out),
-        rectifier,
-        options.min_probability,
-        options.format,
+    cropping = _Cropping(
+        needed_root(reader.results, options.archive), storage.absolute(options.out), rectifier, options
     )
-    check_picture_folder(plan.folder, reader.results)
+    check_picture_folder(cropping.folder, reader.results)
     index, unreadable, written = BytesIO(), dict[str, str](), 0
     with (
         open_cluster(options.workers, options.scheduler) as cluster,
@@ -83,7 +75,7 @@ def crops(options: CropsOptions) -> Crops:
     ):
         rows: list[dict[str, object]] = []
         batches = _batches(reader, options.min_probability)
-        for done, reasons in cluster.map(_crop_batch, batches, plan, description="Cropping"):
+        for done, reasons in cluster.map(_crop_batch, batches, cropping, description="Cropping"):
             rows += done
             written += len(done)
             unreadable |= reasons
@@ -92,9 +84,11 @@ def crops(options: CropsOptions) -> Crops:
                 rows.clear()
         writer.write_table(pa.Table.from_pylist(rows, _INDEX_SCHEMA))
     if unreadable and not written:
-        raise GabormarkError(" ".join([*unreadable_lines(unreadable), f"They were sought in {plan.root}."]))
-    storage.write_bytes(storage.join(plan.folder, INDEX), index.getvalue())
-    return Crops(plan.folder, written, rectifier.size, unreadable)
+        raise GabormarkError(
+            " ".join([*unreadable_lines(unreadable), f"They were sought in {cropping.root}."])
+        )
+    storage.write_bytes(storage.join(cropping.folder, INDEX), index.getvalue())
+    return CropsSummary(cropping.folder, written, rectifier.size, unreadable)
 
 
 def _rectifier(results: Results, size: tuple[int, int] | None, margin: float | None) -> Rectifier:
@@ -113,7 +107,7 @@ def _rectifier(results: Results, size: tuple[int, int] | None, margin: float | N
 def _batches(reader: FoundReader, min_probability: float) -> Iterator[list[FoundFrame]]:
     for part in reader.results.parts:
         frames = reader.frames(part).filter(pc.field("highest") >= min_probability)
-        frames = frames.sort_by([(name, "ascending") for name in KEY])
+        frames = frames.sort_by(BY_KEY)
         for start in range(0, len(frames), _FRAMES_AT_ONCE):
             batch: list[FoundFrame] = []
             for frame in reader.with_points(frames[start : start + _FRAMES_AT_ONCE]):
@@ -125,20 +119,24 @@ def _batches(reader: FoundReader, min_probability: float) -> Iterator[list[Found
             yield batch
 
 
-def _crop_batch(frames: list[FoundFrame], plan: _Plan) -> tuple[list[dict[str, object]], dict[str, str]]:
+def _crop_batch(
+    frames: list[FoundFrame], cropping: _Cropping
+) -> tuple[list[dict[str, object]], dict[str, str]]:
     """The index's rows, and the reason for each source that could not be read."""
     rows, unreadable = [], {}
-    for frame, pixels in with_pixels(plan.root, frames):
+    for frame, pixels in with_pixels(cropping.root, frames):
         if isinstance(pixels, str):
             unreadable[frame.source] = pixels
             continue
         about = {name: getattr(frame, name) for name in (*KEY, "camera", "time")}
-        for number, (points, probability) in enumerate(
-            zip(frame.points, frame.probabilities, strict=False), 1
-        ):
-            if probability >= plan.min_probability:
-                file = f"{safe_path(frame.source)}_{frame.frame}_{number}.{plan.format}"
-                crop = encode(plan.rectify(pixels, points), f".{plan.format}", _JPEG_QUALITY)
-                storage.write_bytes(storage.join(plan.folder, file), crop)
+        for number, probability in enumerate(frame.probabilities, 1):
+            if probability >= cropping.options.min_probability:
+                file = f"{safe_path(frame.source)}_{frame.frame}_{number}.{cropping.options.format}"
+                crop = encode(
+                    cropping.rectify(pixels, frame.points[number - 1]),
+                    f".{cropping.options.format}",
+                    _JPEG_QUALITY,
+                )
+                storage.write_bytes(storage.join(cropping.folder, file), crop)
                 rows.append({"file": file, "object": number, "probability": probability, **about})
     return rows, unreadable

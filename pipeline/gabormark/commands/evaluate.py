@@ -67,9 +67,9 @@ class Evaluation:
         ]
 
     def warnings(self) -> list[str]:
-        warnings = [f"The model has no {', '.join(self.ignored)}, so that is not measured."] * bool(
-            self.ignored
-        )
+        warnings = []
+        if self.ignored:
+            warnings.append(f"The model has no {', '.join(self.ignored)}, so that is not measured.")
         if self.unreadable:
             name, reason = next(iter(self.unreadable.items()))
             warnings.append(f"Unreadable images, counted as misses: {len(self.unreadable)}. {name}: {reason}")
@@ -85,7 +85,7 @@ def evaluate(options: EvaluateOptions) -> Evaluation:
     labelled = read_labels(entry.path, images=entry.images, kind=entry.kind, held_out=True)
     cases, ignored = _in_models_order(labelled, trained.landmarks, entry.path)
     outcomes = _find_everywhere(trained, cases, options.workers, options.scheduler)
-    unreadable = {image.name: o for image, o in zip(cases, outcomes, strict=True) if isinstance(o, str)}
+    unreadable = {image.name: why for image, why in zip(cases, outcomes, strict=True) if isinstance(why, str)}
     if len(unreadable) == len(cases):
         raise GabormarkError(f"No image of {entry.path} can be read. {outcomes[0]} Is --images right?")
     found = [None if isinstance(outcome, str) else outcome for outcome in outcomes]

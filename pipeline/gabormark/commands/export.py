@@ -30,7 +30,7 @@ _Names = dict[tuple[str, int], str]  # for each source and frame, its image's na
 
 
 @dataclass(frozen=True)
-class Export:
+class ExportSummary:
     """`frames` were written, of the `available` ones. `config` is Label Studio's labelling interface."""
 
     location: str
@@ -52,7 +52,7 @@ class Export:
 
 
 @command(ExportOptions)
-def export(options: ExportOptions) -> Export:
+def export(options: ExportOptions) -> ExportSummary:
     """If any frame is from a video, the images are always written to a folder beside the file."""
     reader = FoundReader(open_results(options.results))
     location, folder = storage.absolute(options.out), needed_root(reader.results, options.archive)
@@ -88,7 +88,7 @@ def export(options: ExportOptions) -> Export:
     )
     storage.write_bytes(location, json.dumps(document, allow_nan=False).encode())
     objects = sum(len(image.points) for image in images)
-    return Export(location, len(images), available, objects, folder, config, unreadable)
+    return ExportSummary(location, len(images), available, objects, folder, config, unreadable)
 
 
 def _labelled_sources(labels: Location, root: str) -> set[str]:

@@ -34,14 +34,16 @@ def _least_and_greatest(text: str) -> tuple[float, float]:
 
 
 Location = str | os.PathLike[str]
-Model = Annotated[Location, Argument("A trained model: a path, an s3:// URL or @name.", "MODEL")]
-NewModel = Annotated[Location, Option("The model file to write.", "MODEL")]
-Results = Annotated[Location, Argument("The results of `score`: a path, an s3:// URL or @name.", "RESULTS")]
-NewResults = Annotated[Location, Option("The folder of Parquet results to make, or add to.", "RESULTS")]
-Archive = Annotated[
+ModelArgument = Annotated[Location, Argument("A trained model: a path, an s3:// URL or @name.", "MODEL")]
+ModelOption = Annotated[Location, Option("The model file to write.", "MODEL")]
+ResultsArgument = Annotated[
+    Location, Argument("The results of `score`: a path, an s3:// URL or @name.", "RESULTS")
+]
+ResultsOption = Annotated[Location, Option("The folder of Parquet results to make, or add to.", "RESULTS")]
+ArchiveArgument = Annotated[
     Location, Argument("Stills and videos: a folder, a glob, a file, an s3:// URL or @name.", "ARCHIVE")
 ]
-Labels = Annotated[
+LabelsArgument = Annotated[
     Location,
     Argument(
         "A CSV, or an export of CVAT, Label Studio, LabelMe, COCO, YOLO, dlib, .pts or DeepLabCut.", "LABELS"
@@ -167,7 +169,7 @@ class CheckLabelsOptions(ReadsLabels):
     Example: gabormark labels check export.json --images photos/
     """
 
-    labels: Labels
+    labels: LabelsArgument
     _: KW_ONLY
     sheet: Annotated[Location, Option("Where to draw the contact sheet, as .jpg or .png.", "FILE")] = (
         "contact-sheet.jpg"
@@ -199,8 +201,8 @@ class TrainOptions(Trains):
     Example: gabormark train labels.csv --out plates.model --rotation 30 --scale 0.7,1.5
     """
 
-    labels: Labels
-    out: NewModel
+    labels: LabelsArgument
+    out: ModelOption
     _: KW_ONLY
     keep_cubes: Annotated[
         Location | None, Option("Keep the training cubes and samples here.", "CUBES.zarr")
@@ -214,8 +216,8 @@ class TuneOptions(Trains):
     Example: gabormark tune labels.csv --out plates.model --minutes 20
     """
 
-    labels: Labels
-    out: NewModel
+    labels: LabelsArgument
+    out: ModelOption
     _: KW_ONLY
     minutes: Annotated[float, Option("The time to spend.", "M", least=0)] = 8
 
@@ -229,8 +231,8 @@ class EvaluateOptions(ReadsLabels, OnCluster, ListsUnreadable):
 
     prints_json = True
 
-    model: Model
-    labels: Labels
+    model: ModelArgument
+    labels: LabelsArgument
     _: KW_ONLY
     unit: Annotated[
         str | Sequence[str] | None,
@@ -248,9 +250,9 @@ class ScoreOptions(Scores):
     Example: gabormark score plates.model frames/ --out results/
     """
 
-    model: Model
-    archive: Archive
-    out: NewResults
+    model: ModelArgument
+    archive: ArchiveArgument
+    out: ResultsOption
     _: KW_ONLY
     dry_run: Annotated[bool, Option("Show the work and an estimate, and write nothing.")] = False
 
@@ -264,7 +266,7 @@ class StatusOptions(Record):
 
     prints_json = True
 
-    results: Results
+    results: ResultsArgument
     _: KW_ONLY
     pending: Annotated[bool, Option("List the archive, to count what is not scored yet.")] = True
 
@@ -276,7 +278,7 @@ class PruneOptions(Record):
     Example: gabormark prune results/ --before 30d
     """
 
-    results: Results
+    results: ResultsArgument
     before: Annotated[str | date, Option("A date, a time, or 30d for thirty days ago.", "TIME")]
     _: KW_ONLY
     dry_run: Annotated[bool, Option("Count the frames, and remove nothing.")] = False
@@ -291,8 +293,8 @@ class CubesOptions(ReadsArchive):
     Example: gabormark cubes plates.model frames/ --out cubes.zarr
     """
 
-    model: Model
-    archive: Archive
+    model: ModelArgument
+    archive: ArchiveArgument
     out: Annotated[Location, Option("The Zarr store to write, or to add to.", "CUBES.zarr")]
 
 
@@ -303,7 +305,7 @@ class ReportOptions(ShowsResults):
     Example: gabormark report results/ --out report.html
     """
 
-    results: Results
+    results: ResultsArgument
     out: Annotated[Location, Option("The page to write.", "FILE.html")] = "report.html"
 
 
@@ -314,7 +316,7 @@ class CropsOptions(ShowsResults, OnCluster, ListsUnreadable):
     Example: gabormark crops results/ --out crops/ --size 240x64
     """
 
-    results: Results
+    results: ResultsArgument
     out: Annotated[Location, Option("The folder to write to.", "DIR")] = "crops"
     _: KW_ONLY
     size: Annotated[
@@ -340,7 +342,7 @@ class ExportOptions(ShowsResults, ListsUnreadable):
     Example: gabormark export results/ --out next.json --format label-studio --limit 200
     """
 
-    results: Results
+    results: ResultsArgument
     out: Annotated[Location, Option("The file to write.", "FILE.json")] = "predictions.json"
     _: KW_ONLY
     format: Annotated[Literal["coco", "label-studio"], Option("COCO keypoints, or pre-annotations.")] = "coco"

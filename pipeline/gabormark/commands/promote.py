@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Annotated, NamedTuple
 
 from gabormark.commands.evaluate import evaluate
-from gabormark.commands.options import Labels, OnCluster, ReadsLabels
+from gabormark.commands.options import LabelsArgument, OnCluster, ReadsLabels
 from gabormark.commands.record import Argument, command
 from gabormark.data import storage
 from gabormark.data.catalog.catalog import Location, resolve
@@ -20,7 +20,7 @@ class PromoteOptions(ReadsLabels, OnCluster):
 
     challenger: Annotated[Location, Argument("The new model.")]
     model: Annotated[Location, Argument("The model in use.")]
-    labels: Labels
+    labels: LabelsArgument
 
 
 class Merit(NamedTuple):

@@ -1,7 +1,7 @@
 """Charts, as SVG. They hold only numbers and our own words; users' names stay in the page's text."""
 
 import io
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime
 from itertools import chain
 
 import numpy as np
@@ -11,23 +11,24 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from gabormark.method.gabor.bank import Bank
+from gabormark.report.tallies import Tally
 
 _BLUE, _GREY = "#2563c9", "#cfd5df"
 
 
-def timeline(
-    starts: np.ndarray, frames: np.ndarray, with_objects: np.ndarray, step: timedelta, *, dated: bool
-) -> bytes:
-    """Counts in periods of one `step`. Their starts are in seconds, since 1970 or since a video's start."""
+def timeline(periods: Tally, *, dated: bool) -> bytes:
+    """Counts in periods whose starts are in seconds, since 1970 or since a video's start."""
     figure, axes = _chart("Time (UTC)" if dated else "Seconds into the video", "Frames")
-    unit = timedelta(days=1) if dated else timedelta(seconds=1)
-    places = starts / unit.total_seconds()
+    unit = 86_400 if dated else 1  # Matplotlib counts dates in days.
+    places = periods.table["key"].to_numpy() / unit
     if dated:
         places += dates.date2num(datetime.fromtimestamp(0, UTC))
         locator = dates.AutoDateLocator(tz=UTC, minticks=3)
         axes.xaxis.set(major_locator=locator, major_formatter=dates.ConciseDateFormatter(locator, tz=UTC))
-    for counts, colour, label in ((frames, _GREY, "scored"), (with_objects, _BLUE, "with an object")):
-        axes.bar(places, counts, 0.9 * (step / unit), align="edge", color=colour, label=label)
+    for column, colour, label in (("frames", _GREY, "scored"), ("with_objects", _BLUE, "with an object")):
+        axes.bar(
+            places, periods.table[column], 0.9 * periods.step / unit, align="edge", color=colour, label=label
+        )
     axes.margins(x=0)
     axes.yaxis.set_major_locator(MaxNLocator(integer=True))
     figure.legend(loc="outside upper right", ncols=2, frameon=False)

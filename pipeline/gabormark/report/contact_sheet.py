@@ -7,15 +7,14 @@ import numpy as np
 
 from gabormark.data.archive.frames import read_frame
 from gabormark.data.labels.records import LabelledImage
-from gabormark.report.pictures import BACKDROP, View, captioned, legend, sheet
+from gabormark.report.pictures import BACKDROP, Thumbnail, captioned, legend, sheet
 
 MOST_TILES = 96
 _COLUMNS, _TILE = 6, (256, 170)
 _RED = (170, 30, 30)
 
-Tile = tuple[
-    LabelledImage, int, bool
-]  # an image, the index of one of its objects, and whether it is doubtful
+# An image, the index of one of its objects, and whether that is doubtful.
+Tile = tuple[LabelledImage, int, bool]
 
 
 def contact_sheet(tiles: Sequence[Tile], landmarks: Sequence[str]) -> np.ndarray:
@@ -26,8 +25,8 @@ def contact_sheet(tiles: Sequence[Tile], landmarks: Sequence[str]) -> np.ndarray
     read = lru_cache(maxsize=1)(lambda location: read_frame(location, colour=True))
     pictures = []
     for image, index, is_doubtful in doubtful + [others[at] for at in spread]:
-        view = View.around(read(image.location), image.points[index], _TILE)
-        view.dots(image.points[index])
-        pictures.append(captioned(view.pixels, image.name, _RED if is_doubtful else BACKDROP))
+        thumbnail = Thumbnail.around(read(image.location), image.points[index], _TILE)
+        thumbnail.dots(image.points[index])
+        pictures.append(captioned(thumbnail.pixels, image.name, _RED if is_doubtful else BACKDROP))
     grid = sheet(pictures, _COLUMNS)
     return np.vstack([legend(landmarks, grid.shape[1]), grid])

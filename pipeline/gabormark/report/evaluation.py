@@ -14,8 +14,8 @@ from gabormark.method.models.findings import Findings
 from gabormark.method.models.measure import Measures, object_points, places
 from gabormark.method.models.model import Model
 from gabormark.report import charts
-from gabormark.report.page import Figure, render_page
-from gabormark.report.pictures import View
+from gabormark.report.page import GalleryItem, render_page
+from gabormark.report.pictures import Thumbnail
 
 _MISSES, _FALSE_ALARMS, _MAPPED_LANDMARKS = 12, 8, 12
 _MAP_SIZE = (480, 300)
@@ -49,7 +49,7 @@ def evaluation_page(
 
 def _worst_misses(
     model: Model, images: Sequence[LabelledImage], found: Sequence[Findings | None], measures: Measures
-) -> Iterator[Figure]:
+) -> Iterator[GalleryItem]:
     errors = np.nan_to_num(measures.errors[..., 0], nan=-1, posinf=np.inf)
     readable = np.array([findings is not None for findings in found])[measures.image]
     worst = np.where(readable, errors.max(axis=1), -1)
@@ -60,12 +60,12 @@ def _worst_misses(
             return
         labelled = image.points[index - np.searchsorted(measures.image, number)]
         answers = _nearest_answers(labelled, findings, len(image.points))
-        view = View.around(_pixels(image), np.array([labelled, answers]))
-        view.lines(labelled, answers)
-        view.dots(labelled, filled=False)
-        view.dots(answers)
+        thumbnail = Thumbnail.around(_pixels(image), np.array([labelled, answers]))
+        thumbnail.lines(labelled, answers)
+        thumbnail.dots(labelled, filled=False)
+        thumbnail.dots(answers)
         off = f"is {worst[index]:.3f} units off" if np.isfinite(worst[index]) else "was not found"
-        yield Figure(image.name, f"{model.landmarks[errors[index].argmax()]} {off}", view.pixels)
+        yield GalleryItem(image.name, f"{model.landmarks[errors[index].argmax()]} {off}", thumbnail.pixels)
 
 
 def _nearest_answers(labelled: np.ndarray, findings: Findings, objects: int) -> np.ndarray:
@@ -80,27 +80,27 @@ def _nearest_answers(labelled: np.ndarray, findings: Findings, objects: int) -> 
 
 def _false_alarms(
     images: Sequence[LabelledImage], found: Sequence[Findings | None], measures: Measures
-) -> Iterator[Figure]:
+) -> Iterator[GalleryItem]:
     for number in np.flatnonzero(measures.false_alarms)[:_FALSE_ALARMS]:
         image, findings = images[number], found[number]
         assert findings
-        view = View.whole(_pixels(image))
+        thumbnail = Thumbnail.whole(_pixels(image))
         for points in image.points:
-            view.dots(points, filled=False)
+            thumbnail.dots(points, filled=False)
         for reported in findings.objects["object"]:
-            view.dots(object_points(findings, reported, image.points.shape[1]))
-        yield Figure(
-            image.name, f"{len(findings.objects)} reported, {len(image.points)} labelled", view.pixels
+            thumbnail.dots(object_points(findings, reported, image.points.shape[1]))
+        yield GalleryItem(
+            image.name, f"{len(findings.objects)} reported, {len(image.points)} labelled", thumbnail.pixels
         )
 
 
-def _maps(model: Model, image: LabelledImage) -> Iterator[tuple[str, list[Figure]]]:
+def _maps(model: Model, image: LabelledImage) -> Iterator[tuple[str, list[GalleryItem]]]:
     data = storage.read_bytes(image.location)
     maps, frame = model.evidence_maps(decode_still(data)), decode_still(data, colour=True)
-    plain = View.around(frame, image.points, _MAP_SIZE, context=4)
+    plain = Thumbnail.around(frame, image.points, _MAP_SIZE, context=4)
     for landmark, name in enumerate(model.landmarks[:_MAPPED_LANDMARKS]):
         score, confidence = (
-            _on_view(m[landmark], maps.x, maps.y, plain) for m in (maps.score, maps.confidence)
+            _on_thumbnail(values[landmark], maps.x, maps.y, plain) for values in (maps.score, maps.confidence)
         )
         pictures = {"Labels": plain.pixels.copy(), "Score: bright is high": _heat(score)}
         for title, least in _REGIONS.items():
@@ -108,16 +108,22 @@ def _maps(model: Model, image: LabelledImage) -> Iterator[tuple[str, list[Figure
         for pixels in pictures.values():
             for points in image.points:
                 only = np.where(np.arange(len(points))[:, None] == landmark, points, np.nan)
-                View(pixels, plain.zoom, plain.shift).dots(only, filled=False)
-        yield name, [Figure(title, image.name * (title == "Labels"), p) for title, p in pictures.items()]
+                Thumbnail(pixels, plain.zoom, plain.shift).dots(only, filled=False)
+        yield (
+            name,
+            [
+                GalleryItem(title, image.name if title == "Labels" else "", pixels)
+                for title, pixels in pictures.items()
+            ],
+        )
 
 
-def _on_view(values: np.ndarray, x: np.ndarray, y: np.ndarray, view: View) -> np.ndarray:
-    """A map over frame positions x and y, at each of the view's pixels; NaN outside the map."""
-    height, width = view.pixels.shape[:2]
+def _on_thumbnail(values: np.ndarray, x: np.ndarray, y: np.ndarray, thumbnail: Thumbnail) -> np.ndarray:
+    """A map over frame positions x and y, at each of the thumbnail's pixels; NaN outside the map."""
+    height, width = thumbnail.pixels.shape[:2]
     columns, rows = (
-        np.interp((np.arange(count) - shift) / view.zoom, grid, np.arange(len(grid)), np.nan, np.nan)
-        for count, shift, grid in ((width, view.shift[0], x), (height, view.shift[1], y))
+        np.interp((np.arange(count) - shift) / thumbnail.zoom, grid, np.arange(len(grid)), np.nan, np.nan)
+        for count, shift, grid in ((width, thumbnail.shift[0], x), (height, thumbnail.shift[1], y))
     )
     nearest = values[np.ix_(*(np.nan_to_num(axis).round().astype(int) for axis in (rows, columns)))]
     return np.where(np.isnan(rows[:, None] + columns), np.nan, nearest)

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from datetime import datetime
+from typing import Literal
 
 import numpy as np
 import pyarrow as pa
@@ -18,7 +19,15 @@ from gabormark.data.results.results import Results
 from gabormark.errors import UsageError
 
 KEY = ["source", "frame"]
-_POINT_COLUMNS = [*KEY, "landmark", "rank", "x", "y", "object", "visible"]
+BY_KEY = [(name, "ascending") for name in KEY]
+_IN_OBJECT = pc.field("object").is_valid()
+_SHOWN = {
+    "objects": (["probability"], _IN_OBJECT),
+    "candidates": (
+        ["landmark", "rank", "x", "y", "visible"],
+        _IN_OBJECT | (pc.field("paper") & (pc.field("rank") == 1)),
+    ),
+}
 
 
 @dataclass(frozen=True)
@@ -71,38 +80,42 @@ class FoundReader:
 
     def with_points(self, frames: pa.Table) -> list[FoundFrame]:
         """Rows of `frames`, from any parts and in their own order, with the places of their objects."""
-        names = set(frames["part"].unique().to_pylist())
-        points: dict[tuple[str, int], list[dict]] = defaultdict(list)
-        objects: dict[tuple[str, int], list[float]] = defaultdict(list)
+        landmarks = self.results.landmarks
+        candidates, objects = self._rows(frames, "candidates"), self._rows(frames, "objects")
+        found = []
+        for row in frames.select([*KEY, "width", "height", "camera", "time"]).to_pylist():
+            key = row["source"], row["frame"]
+            count = max((candidate["object"] or 1 for candidate in candidates[key]), default=0)
+            points, visible = (
+                np.full((count, len(landmarks), 2), np.nan),
+                np.zeros((count, len(landmarks)), bool),
+            )
+            for candidate in candidates[key]:
+                at = (candidate["object"] or 1) - 1, landmarks.index(candidate["landmark"])
+                points[at], visible[at] = (candidate["x"], candidate["y"]), candidate["visible"]
+            probabilities = tuple(each["probability"] for each in objects[key])
+            found.append(FoundFrame(**row, points=points, visible=visible, probabilities=probabilities))
+        return found
+
+    def _rows(
+        self, frames: pa.Table, dataset: Literal["candidates", "objects"]
+    ) -> dict[tuple[str, int], list[dict]]:
+        """For each of these frames, its objects or their points, best object first."""
+        columns, shown = _SHOWN[dataset]
+        names, by_frame = set(frames["part"].unique().to_pylist()), defaultdict(list)
         for part in (part for part in self.results.parts if part.name in names):
             wanted = frames.filter(pc.field("part") == part.name).select([*KEY, "paper"])
-            of_sources = pc.field("source").isin(wanted["source"].unique())
-            candidates = self.results.read(part, "candidates", _POINT_COLUMNS).filter(of_sources)
-            candidates = candidates.join(wanted, KEY, join_type="inner", use_threads=False)
-            is_point = pc.field("object").is_valid() | (pc.field("paper") & (pc.field("rank") == 1))
-            for row in candidates.filter(is_point).to_pylist():
-                points[row["source"], row["frame"]].append(row)
-            reported = self.results.read(part, "objects", [*KEY, "object", "probability"])
-            reported = reported.join(wanted, KEY, join_type="left semi", use_threads=False)
-            for row in reported.sort_by("object").to_pylist():
-                objects[row["source"], row["frame"]].append(row["probability"])
-        rows = frames.select([*KEY, "width", "height", "camera", "time"]).to_pylist()
-        keys = [(row["source"], row["frame"]) for row in rows]
-        return [self._found(row, points[key], objects[key]) for row, key in zip(rows, keys, strict=True)]
-
-    def _found(self, row: dict, candidates: list[dict], probabilities: list[float]) -> FoundFrame:
-        landmarks = self.results.landmarks
-        count = max((candidate["object"] or 1 for candidate in candidates), default=0)
-        points, visible = np.full((count, len(landmarks), 2), np.nan), np.zeros((count, len(landmarks)), bool)
-        for candidate in candidates:
-            at = (candidate["object"] or 1) - 1, landmarks.index(candidate["landmark"])
-            points[at], visible[at] = (candidate["x"], candidate["y"]), candidate["visible"]
-        return FoundFrame(**row, points=points, visible=visible, probabilities=tuple(probabilities))
+            rows = self.results.read(part, dataset, [*KEY, "object", *columns])
+            rows = rows.filter(pc.field("source").isin(wanted["source"].unique()))
+            rows = rows.join(wanted, KEY, join_type="inner", use_threads=False)
+            for row in rows.filter(shown).sort_by("object").to_pylist():
+                by_frame[row["source"], row["frame"]].append(row)
+        return by_frame
 
 
-def first_rows(tables: Iterable[pa.Table], order: list[tuple[str, str]], count: int) -> pa.Table:
-    """The rows that would come first if the tables were joined end to end and sorted."""
-    table = pa.concat_tables(tables)
+def first_rows(kept: pa.Table | None, more: pa.Table, order: list[tuple[str, str]], count: int) -> pa.Table:
+    """The rows that come first, of those that were kept so far and some more."""
+    table = more if kept is None else pa.concat_tables([kept, more])
     return table.take(pc.sort_indices(table, order)[:count])
 
 
@@ -120,8 +133,13 @@ def needed_root(results: Results, archive: Location | None) -> str:
     raise UsageError(f"{results.location} was scored from cubes. Give the pictures' folder with --archive.")
 
 
-def with_pixels(root: str, frames: Iterable[FoundFrame]) -> Iterator[tuple[FoundFrame, np.ndarray | str]]:
+def with_pixels(
+    root: str | None, frames: Iterable[FoundFrame]
+) -> Iterator[tuple[FoundFrame, np.ndarray | str]]:
     """Each frame with its RGB pixels, or the reason why there are none. Each source is opened once."""
+    if root is None:
+        yield from ((frame, "cubes hold no pictures") for frame in frames)
+        return
     by_source: dict[str, dict[int, FoundFrame]] = defaultdict(dict)
     for frame in frames:
         by_source[frame.source][frame.frame] = frame

@@ -12,7 +12,7 @@ from gabormark.report.text import duration, percent, rate, unit_sentence, units
 
 
 @dataclass(frozen=True)
-class Figure:
+class GalleryItem:
     """A picture in a gallery. Where it could not be made, `pixels` is None and `detail` says why."""
 
     title: str
@@ -38,10 +38,8 @@ def render_page(template: str, landmarks: Sequence[str], **values: object) -> by
         "unit_sentence": unit_sentence,
         "units": units,
     }
-    key = [
-        (name, f"#{bytes(rgb).hex()}")
-        for name, rgb in zip(landmarks, landmark_colours(len(landmarks)), strict=True)
-    ]
+    colours = (f"#{bytes(rgb).hex()}" for rgb in landmark_colours(len(landmarks)))
+    key = list(zip(landmarks, colours, strict=True))
     return environment.get_template(template).render(key=key, **values).encode(errors="replace")
 
 

@@ -23,7 +23,7 @@ def landmark_colours(count: int) -> list[Colour]:
 
 
 @dataclass(frozen=True)
-class View:
+class Thumbnail:
     """A part of a frame as a picture. Its methods take the frame's own coordinates."""
 
     pixels: np.ndarray
@@ -31,14 +31,14 @@ class View:
     shift: np.ndarray
 
     @classmethod
-    def whole(cls, frame: np.ndarray, size: tuple[int, int] = TILE) -> "View":
+    def whole(cls, frame: np.ndarray, size: tuple[int, int] = TILE) -> "Thumbnail":
         extent = np.array(frame.shape[1::-1])
         return cls._of(frame, (extent - 1) / 2, float(np.min(size / extent)), size)
 
     @classmethod
     def around(
         cls, frame: np.ndarray, points: np.ndarray, size: tuple[int, int] = TILE, context: float = 1.9
-    ) -> "View":
+    ) -> "Thumbnail":
         """A close look at some points: `context` times their extent, and within the frame where it can be."""
         points, extent = points.reshape(-1, 2), np.array(frame.shape[1::-1])
         low, high = np.nanmin(points, axis=0), np.nanmax(points, axis=0)
@@ -48,7 +48,7 @@ class View:
         return cls._of(frame, np.clip((low + high) / 2, first + reach, last - reach), zoom, size)
 
     @classmethod
-    def _of(cls, frame: np.ndarray, centre: np.ndarray, zoom: float, size: tuple[int, int]) -> "View":
+    def _of(cls, frame: np.ndarray, centre: np.ndarray, zoom: float, size: tuple[int, int]) -> "Thumbnail":
         shift = (np.array(size) - 1) / 2 - zoom * centre
         matrix = np.array([[zoom, 0, shift[0]], [0, zoom, shift[1]], [0, 0, 1]])
         return cls(warp(frame, matrix, size, zoom, BACKDROP), zoom, shift)

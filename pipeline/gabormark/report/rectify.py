@@ -22,7 +22,7 @@ class Rectifier:
     targets: np.ndarray
     in_perspective: bool
     offsets: np.ndarray | float = 0.0  # from a single landmark to the places that stand in for it
-    may_mirror: bool = False  # for a model of two hands, whose crops all show the commoner one
+    may_mirror: bool = False  # for a model of both chiralities, whose crops all show the commoner
 
     @classmethod
     def of(

@@ -2,7 +2,6 @@
 
 import zlib
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -10,28 +9,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from gabormark.data.results.manifest import EMPTY_PART, Part
-from gabormark.report.found import KEY, FoundReader, first_rows
-from gabormark.report.tallies import (
-    BY_FOLDER,
-    BY_NAME,
-    BY_PERIOD,
-    COUNTS,
-    Tally,
-    counts_of,
-    folders_of,
-)
+from gabormark.report.found import BY_KEY, FoundReader, first_rows
+from gabormark.report.tallies import COUNTS, FolderTally, PeriodTally, Tally
 
 _BINS, _FAILURES = 50, 25
-_PARTS_AT_ONCE = 16
 _PLAUSIBLE_SECONDS = 200 * 365 * 86_400
-_GROUPINGS = {
-    "status": BY_NAME,
-    "error": BY_NAME,
-    "camera": BY_NAME,
-    "folder": BY_FOLDER,
-    "time": BY_PERIOD,
-    "offset": BY_PERIOD,
-}
 
 
 class Gallery(NamedTuple):
@@ -74,74 +56,41 @@ GALLERIES = {
 }
 
 
-@dataclass(frozen=True)
 class Survey:
     """`probabilities` is the objects' histogram. `chosen` and `failures` are rows of `FoundReader.frames`."""
 
-    tallies: dict[str, Tally]
-    probabilities: np.ndarray
-    chosen: dict[str, pa.Table]
-    failures: pa.Table
+    def __init__(self, reader: FoundReader, parts: Sequence[Part], pictures: int) -> None:
+        """`pictures` is how many frames each gallery gets."""
+        self.tallies = {name: Tally() for name in ("status", "error", "camera")}
+        self.tallies |= {"source": FolderTally(), "time": PeriodTally(), "offset_seconds": PeriodTally()}
+        self.probabilities = np.zeros(_BINS, int)
+        self.chosen: dict[str, pa.Table] = {}
+        self.failures: pa.Table | None = None
+        for part in parts or [Part(name=EMPTY_PART, rows={}, period=None)]:
+            self._add(reader, part, pictures)
 
     @property
     def totals(self) -> dict[str, int]:
         return {name: pc.sum(self.tallies["status"].table[name], min_count=0).as_py() for name in COUNTS}
 
-
-def survey(reader: FoundReader, parts: Sequence[Part], pictures: int) -> Survey:
-    """`pictures` is how many frames each gallery gets."""
-    surveys = [_survey_part(reader, Part(name=EMPTY_PART, rows={}, period=None), pictures)]
-    for part in parts:
-        surveys.append(_survey_part(reader, part, pictures))
-        if len(surveys) > _PARTS_AT_ONCE:
-            surveys = [_merge(surveys, pictures)]
-    return _merge(surveys, pictures)
-
-
-def _survey_part(reader: FoundReader, part: Part, pictures: int) -> Survey:
-    frames = reader.frames(part)
-    chance = np.random.default_rng(zlib.crc32(part.name.encode())).random(len(frames))
-    frames = frames.append_column("chance", pa.array(chance))
-    keys = {name: frames[name] for name in ("status", "error", "camera")} | {
-        "folder": folders_of(frames["source"]),
-        "time": _seconds(frames["time"]),
-        "offset": frames["offset_seconds"],
-    }
-    counts = counts_of(frames)
-    probabilities = reader.results.read(part, "objects", ["probability"])["probability"]
-    return Survey(
-        tallies={name: grouping.tally(counts, keys[name]) for name, grouping in _GROUPINGS.items()},
-        probabilities=np.histogram(probabilities, _BINS, (0, 1))[0],
-        chosen={
-            name: _choose([frames.filter(gallery.where)], gallery, pictures)
-            for name, gallery in GALLERIES.items()
-        },
-        failures=_first_failures([frames.filter(~_OK)]),
-    )
+    def _add(self, reader: FoundReader, part: Part, pictures: int) -> None:
+        frames = reader.frames(part)
+        for column, tally in self.tallies.items():
+            tally.add(_seconds(frames[column]) if column == "time" else frames[column], frames)
+        probabilities = reader.results.read(part, "objects", ["probability"])["probability"]
+        self.probabilities += np.histogram(probabilities, _BINS, (0, 1))[0]
+        self.failures = first_rows(self.failures, frames.filter(~_OK), BY_KEY, _FAILURES)
+        # Ties are many at a probability of 1. Chance spreads them over the archive.
+        chance = np.random.default_rng(zlib.crc32(part.name.encode())).random(len(frames))
+        frames = frames.append_column("chance", pa.array(chance))
+        for name, gallery in GALLERIES.items():
+            order = [gallery.order, ("chance", "ascending")]
+            self.chosen[name] = first_rows(
+                self.chosen.get(name), frames.filter(gallery.where), order, pictures
+            )
 
 
 def _seconds(times: pa.ChunkedArray) -> pa.ChunkedArray:
     """Since 1970. A time centuries away comes from a camera with no clock, and counts as unknown."""
     seconds = pc.divide(times.cast(pa.int64()).cast(pa.float64(), safe=False), 1e6)
     return pc.if_else(pc.less(pc.abs(seconds), _PLAUSIBLE_SECONDS), seconds, None)
-
-
-def _merge(surveys: list[Survey], pictures: int) -> Survey:
-    return Survey(
-        tallies={name: by.merge(each.tallies[name] for each in surveys) for name, by in _GROUPINGS.items()},
-        probabilities=np.sum([each.probabilities for each in surveys], axis=0),
-        chosen={
-            name: _choose([each.chosen[name] for each in surveys], gallery, pictures)
-            for name, gallery in GALLERIES.items()
-        },
-        failures=_first_failures([each.failures for each in surveys]),
-    )
-
-
-def _choose(tables: list[pa.Table], gallery: Gallery, count: int) -> pa.Table:
-    """Ties are many at a probability of 1. Chance spreads them over the archive."""
-    return first_rows(tables, [gallery.order, ("chance", "ascending")], count)
-
-
-def _first_failures(tables: list[pa.Table]) -> pa.Table:
-    return first_rows(tables, [(name, "ascending") for name in KEY], _FAILURES)

@@ -1,7 +1,6 @@
 """Figures and tables as text."""
 
 from collections.abc import Sequence
-from datetime import timedelta
 
 
 def percent(share: float | None) -> str:
@@ -22,24 +21,25 @@ def rate(value: float) -> str:
     return f"{value:,.{0 if value >= 100 else 1}f}"
 
 
-def duration(length: timedelta) -> str:
+def duration(seconds: int) -> str:
     """In the largest unit that divides it."""
-    seconds = int(length.total_seconds())
     sizes = {"day": 86_400, "hour": 3600, "minute": 60, "second": 1}
     unit = next(unit for unit, size in sizes.items() if seconds % size == 0)
     return counted(seconds // sizes[unit], unit)
 
 
 def counted(count: int, thing: str) -> str:
-    return f"{count:,} {thing}{'s' * (count != 1)}"
+    return f"1 {thing}" if count == 1 else f"{count:,} {thing}s"
 
 
 def unreadable_lines(reasons: dict[str, str]) -> list[str]:
     """One line about sources that were scored, but cannot be read now; none if there are none."""
+    if not reasons:
+        return []
+    source, reason = next(iter(reasons.items()))
+    sources = counted(len(reasons), "source")
     return [
-        f"{counted(len(reasons), 'source')} could not be read, such as {source}: {reason}. "
-        "If the archive has moved, give --archive."
-        for source, reason in list(reasons.items())[:1]
+        f"{sources} could not be read, such as {source}: {reason}. If the archive has moved, give --archive."
     ]
 
 

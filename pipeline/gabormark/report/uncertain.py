@@ -6,9 +6,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gabormark.report.found import KEY, FoundReader, first_rows
+from gabormark.report.found import BY_KEY, FoundReader, first_rows
 
-_TIES = [(name, "ascending") for name in KEY]
 _HAS_OBJECTS, _PAPER = pc.field("objects") > 0, pc.field("paper")
 # Within each of these, the order by certainty is known before all the scores are.
 _KINDS = (
@@ -26,17 +25,17 @@ def least_certain(reader: FoundReader, count: int, without: Collection[str]) -> 
     of frames that score lower.
     """
     usable = (pc.field("status") == "ok") & ~pc.field("source").isin(pa.array(list(without), pa.string()))
-    kept: list[list[pa.Table]] = [[] for _ in _KINDS]
+    kept: list[pa.Table] = [None] * len(_KINDS)
     scores: list[list[np.ndarray]] = [[] for _ in _KINDS]
     for part in reader.results.parts:
         frames = reader.frames(part, with_scores=True).filter(usable)
         for at, (where, order) in enumerate(_KINDS):
             rows = frames.filter(where)
-            kept[at] = [first_rows([*kept[at], rows], [order, *_TIES], count)]
+            kept[at] = first_rows(kept[at], rows, [order, *BY_KEY], count)
             scores[at].append(_scores(rows))
     if not reader.results.parts:
         return None, 0
-    (found,), (empty,), (ranked,) = kept
+    found, empty, ranked = kept
     of_found, _, of_ranked = (np.sort(np.concatenate(arrays)) for arrays in scores)
     certainties = (
         found["lowest"].to_numpy(),
@@ -48,7 +47,7 @@ def least_certain(reader: FoundReader, count: int, without: Collection[str]) -> 
         for rows, values in zip((found, empty, ranked), certainties, strict=True)
     ]
     total = sum(len(array) for arrays in scores for array in arrays)
-    return first_rows(tables, [("certainty", "ascending")], count), total
+    return first_rows(None, pa.concat_tables(tables), [("certainty", "ascending")], count), total
 
 
 def _scores(frames: pa.Table) -> np.ndarray:

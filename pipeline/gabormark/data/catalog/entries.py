@@ -45,7 +45,7 @@ def _valid_cron(cron: str) -> str:
     return cron
 
 
-Location = Annotated[str, Field(min_length=1), AfterValidator(without_secrets)]
+WithoutSecrets = Annotated[str, Field(min_length=1), AfterValidator(without_secrets)]
 ZoneName = Annotated[str, AfterValidator(_known_zone)]
 FlowName = Literal["train", "score", "cubes", "tune", "train-and-score", "retrain"]
 Duration = Annotated[timedelta, BeforeValidator(lambda value: parse_duration(str(value)))]
@@ -60,13 +60,13 @@ class _Described(BaseModel):
 class Entry(_Described):
     """A model, a cubes store or results."""
 
-    path: Location
+    path: WithoutSecrets
 
 
 class LabelsEntry(Entry):
     """Labels, with the folder of their images and the kind of object to take from them."""
 
-    images: Location | None = None
+    images: WithoutSecrets | None = None
     kind: str | None = None
 
 
