@@ -96,6 +96,25 @@ def sample_folder(made_once):
     return made_once("sample", write_sample)
 
 
+@pytest.fixture(scope="session")
+def small_sample(made_once):
+    """A sample of 320 × 240 frames, as the ready models were trained on. Do not change it."""
+    from gabormark.sample import write_sample
+
+    return made_once("small", lambda out: write_sample(out, frames=12, train=12, test=10, size=(320, 240)))
+
+
+@pytest.fixture(scope="session")
+def ready_model():
+    """An `auto` model that needs no training."""
+    return servers.ROOT / "tests/released/1/plates.model"
+
+
+@pytest.fixture(scope="session")
+def ready_paper_model():
+    return servers.ROOT / "tests/released/1/paper.model"
+
+
 def _trained(preset, made_once, sample_folder, scheduler):
     from gabormark.commands.train import train
 

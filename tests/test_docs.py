@@ -1,4 +1,4 @@
-"""The manual and --help are true.
+"""The manual and --help are true, and the examples in each release's manual still work.
 
 Each page's `sh`, `python` and `sql` blocks run in order, in a folder that holds a small sample. A block
 with a `title` is written to that file. `bash` blocks need servers or much time, so they are only parsed.
@@ -16,21 +16,23 @@ from typing import NamedTuple
 import duckdb
 import pytest
 import typer
+from typer.testing import CliRunner
 
 from gabormark.commands.cli import app
+from gabormark.commands.options import COMMANDS, OnCluster
 from gabormark.commands.score import score
 from gabormark.data.catalog.catalog import CATALOG_VARIABLE
 from gabormark.data.labels.read import read_labels
-from gabormark.sample import write_sample
-from gabormark.sample.render import FRAME_SIZE
 from gabormark_flows.cli import app as flows_app
 from tests.labels.exports import WRITERS
 from tests.servers import ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+RELEASED = sorted(ROOT.glob("tests/released/*/manual/*.md"))
 PROGRAMS = {"gabormark": typer.main.get_command(app), "gabormark-flows": typer.main.get_command(flows_app)}
 FENCED = re.compile(r'^ *```(\w*)(?: title="(.+)")?\n((?s:.*?))^ *```$', re.MULTILINE)
 RUN = ("sh", "python", "sql")
+QUICK_TRAINING = "{folds: 2, objects: {effort: 0.05, stages: 2, points: 6, orientations: 4}}"
 
 
 class Block(NamedTuple):
@@ -48,43 +50,66 @@ def prose(page):
 
 
 def by_name(pages):
-    return pytest.mark.parametrize("page", pages, ids=[page.name for page in pages])
+    names = [page.name if page in PAGES else f"release {page.parts[-3]} {page.name}" for page in pages]
+    return pytest.mark.parametrize("page", pages, ids=names)
 
 
 @pytest.fixture(scope="session")
-def workshop(made_once, auto_model):
+def workshop(made_once, small_sample, ready_model):
     """A reader's folder: the sample, its labels again as a COCO export, and a model."""
 
     def make(folder):
-        write_sample(folder, frames=12, train=20, test=8)
-        shutil.copy(auto_model, folder / "plates.model")
+        shutil.copytree(small_sample, folder)
+        shutil.copy(ready_model, folder / "plates.model")
         shutil.copytree(folder / "train", folder / "photos")
-        coco = WRITERS["coco"](folder, read_labels(folder / "train.csv"), FRAME_SIZE)
+        coco = WRITERS["coco"](folder, read_labels(folder / "train.csv"), (320, 240))
         coco.rename(folder / "annotations.json")
         coco.parent.rmdir()
+        (folder / "quick.yaml").write_text(QUICK_TRAINING)
 
     return made_once("workshop", make)
 
 
-@by_name([page for page in PAGES if any(block.language in RUN for block in blocks(page))])
+def examples(page):
+    return tuple(block for block in blocks(page) if block.title or block.language in RUN)
+
+
+def run_script(script, scheduler):
+    """Lines that only call gabormark run in this process, on the tests' cluster, and train briefly."""
+    lines = script.replace("\\\n", " ").splitlines()
+    if not all(re.fullmatch(r"gabormark [^|&;<>$]+", line) for line in lines):
+        done = subprocess.run(["bash", "-euo", "pipefail", "-c", script], capture_output=True, text=True)
+        assert done.returncode == 0, f"{script}\n{done.stdout}{done.stderr}"
+        return
+    for line in lines:
+        _, *words = shlex.split(line, comments=True)
+        if words[0] in COMMANDS and issubclass(COMMANDS[words[0]][1], OnCluster) and "--workers" not in words:
+            words += ["--scheduler", scheduler]
+        if words[0] in ("train", "tune") and "--settings" not in words:
+            words += ["--settings", "quick.yaml"]
+        done = CliRunner().invoke(app, words, catch_exceptions=False)
+        assert done.exit_code == 0, f"{line}\n{done.output}"
+
+
+# A released page whose examples are still in the manual is not run twice.
+@by_name([page for found, page in {examples(page): page for page in RELEASED + PAGES}.items() if found])
 def test_the_examples_run(page, workshop, tmp_path, monkeypatch, scheduler):
     monkeypatch.chdir(shutil.copytree(workshop, tmp_path / "reader"))
     monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}")
     monkeypatch.setenv("PREFECT_HOME", str(tmp_path / "prefect"))
     monkeypatch.delenv(CATALOG_VARIABLE, raising=False)
-    code = "\n".join(block.text for block in blocks(page) if block.language in RUN and not block.title)
+    code = "\n".join(block.text for block in examples(page) if not block.title)
     if re.search("results|@sightings", code) and not re.search(r"score\b.*(results|@sightings)", code):
         score("@plates", "@traffic", "@sightings", scheduler=scheduler)
     names = {"__name__": "example"}
-    for language, title, text in blocks(page):
+    for language, title, text in examples(page):
         if title:
             Path(title).write_text(text)
         elif language == "sh":
-            done = subprocess.run(["bash", "-euo", "pipefail", "-c", text], capture_output=True, text=True)
-            assert done.returncode == 0, f"{text}\n{done.stdout}{done.stderr}"
+            run_script(text, scheduler)
         elif language == "python":
             exec(compile(text, f"{page.name} example", "exec"), names)
-        elif language == "sql":
+        else:
             duckdb.connect().execute(text).fetchall()
 
 
@@ -112,7 +137,7 @@ def parse(command, arguments, only_help=False):
         command.make_context(command.name, arguments)
 
 
-@by_name(PAGES)
+@by_name(RELEASED + PAGES)
 def test_the_commands_that_are_not_run_exist(page):
     for block in blocks(page):
         if block.language == "bash":

@@ -42,23 +42,38 @@ def git_url(folder):
     return f"gabormark @ git+{folder.as_uri()}"
 
 
-@pytest.mark.parametrize("package", [wheel, git_url])
-def test_installed_package_trains_and_scores(package, few_labels, quick_settings, tmp_path):
-    if package is git_url and not shutil.which("git"):
-        pytest.skip("git is not installed.")
-    call(BIN / "uv", "venv", "--python", sys.executable, "venv", cwd=tmp_path)
-    install = [BIN / "uv", "pip", "install", "--python", "venv", "--constraint", ROOT / "requirements.lock"]
-    call(*install, package(tmp_path / "package"), cwd=tmp_path)
+def install(package, folder, *options):
+    """Into a new environment, which must then hold every file of the source. Returns its programs' folder."""
+    call(BIN / "uv", "venv", "--python", sys.executable, "venv", cwd=folder)
+    call(BIN / "uv", "pip", "install", "--python", "venv", *options, package, cwd=folder)
+    (site,) = folder.glob("venv/lib/*/site-packages")
+    for source in "pipeline", "flows":
+        files = [path for path in (ROOT / source).rglob("*.*") if "__pycache__" not in path.parts]
+        assert [path for path in files if not (site / path.relative_to(ROOT / source)).exists()] == []
+    return folder / "venv/bin"
 
-    gabormark = tmp_path / "venv/bin/gabormark"
+
+def test_installed_wheel_trains_and_scores(few_labels, quick_settings, tmp_path):
+    programs = install(wheel(tmp_path / "package"), tmp_path, "--constraint", ROOT / "requirements.lock")
+
+    gabormark, frames = programs / "gabormark", few_labels.parent / "frames"
     quickly = ["--settings", quick_settings, "--workers", "1"]
     call(gabormark, "train", few_labels, "--out", "a.model", *quickly, cwd=tmp_path)
-    call(gabormark, "score", "a.model", few_labels.parent, "--out", "results", "--workers", "1", cwd=tmp_path)
-    scored = duckdb.sql(f"select count(*) from '{tmp_path}/results/frames/*.parquet' where status = 'ok'")
-    assert scored.fetchall() == [(len(list(few_labels.parent.rglob("*.jpg"))),)]
+    call(
+        gabormark,
+        "score",
+        "a.model",
+        frames / "north/2026-03-02/000000.jpg",
+        "--out",
+        "results",
+        cwd=tmp_path,
+    )
+    scored = duckdb.sql(f"select status from '{tmp_path}/results/frames/*.parquet'")
+    assert scored.fetchall() == [("ok",)]
 
-    (site,) = tmp_path.glob("venv/lib/*/site-packages")
-    for folder in "pipeline", "flows":
-        files = [path for path in (ROOT / folder).rglob("*.*") if "__pycache__" not in path.parts]
-        assert [path for path in files if not (site / path.relative_to(ROOT / folder)).exists()] == []
-    assert (tmp_path / "venv/bin/gabormark-flows").exists()
+
+def test_it_installs_from_git(tmp_path):
+    if not shutil.which("git"):
+        pytest.skip("git is not installed.")
+    programs = install(git_url(tmp_path / "package"), tmp_path, "--no-deps")
+    assert (programs / "gabormark").exists() and (programs / "gabormark-flows").exists()

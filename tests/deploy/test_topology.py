@@ -114,7 +114,7 @@ def stack(tmp_path, monkeypatch):
 def test_stack_trains_and_scores_on_s3(stack, few_labels, quick_settings, tmp_path):
     assert httpx.post(f"{stack.url}/deployments/filter", trust_env=False).status_code == 401
     assert httpx.get(os.environ["AWS_ENDPOINT_URL"] + "/gabormark/x", trust_env=False).status_code == 403
-    images = sorted(few_labels.parent.rglob("*.jpg"))
+    images = sorted(few_labels.parent.glob("train/*.jpg"))
     for image in images:
         storage.write_bytes(
             f"s3://gabormark/labels/{image.relative_to(few_labels.parent)}", image.read_bytes()

@@ -2,14 +2,8 @@ import pytest
 
 
 @pytest.fixture(scope="session")
-def few_labels(made_once):
-    """A label file of a dozen small frames, to train on quickly."""
-    from gabormark.sample import write_sample
-
-    return (
-        made_once("few", lambda out: write_sample(out, frames=1, train=12, test=1, size=(320, 240)))
-        / "train.csv"
-    )
+def few_labels(small_sample):
+    return small_sample / "train.csv"
 
 
 @pytest.fixture(scope="session")

@@ -6,6 +6,7 @@ import subprocess
 import sys
 import time
 from contextlib import contextmanager, suppress
+from datetime import UTC, datetime
 from pathlib import Path
 
 import httpx
@@ -60,6 +61,19 @@ class Api:
         self.post(
             f"deployments/{self.deployments()[deployment]['id']}/create_flow_run", {"parameters": parameters}
         )
+
+    def hasten(self, deployment):
+        """Make the next run that a deployment's schedule has planned due now."""
+        query = {"deployments": {"name": {"any_": [deployment]}}, "sort": "EXPECTED_START_TIME_ASC"}
+
+        def planned():
+            time.sleep(0.5)
+            return self.post("flow_runs/filter", query)
+
+        first = servers.wait_until(planned, f"the schedule of {deployment}")[0]
+        due = {"type": "SCHEDULED", "state_details": {"scheduled_time": datetime.now(UTC).isoformat()}}
+        self.post(f"flow_runs/{first['id']}/set_state", {"state": due, "force": True})
+        return datetime.fromisoformat(first["expected_start_time"])
 
     def wait_for_ends(self, deployment, runs=1):
         """The states in which a deployment's runs ended, once that many have."""

@@ -2,6 +2,7 @@ import base64
 import json
 import shutil
 import signal
+from datetime import UTC, datetime, time
 
 import duckdb
 import pytest
@@ -49,10 +50,10 @@ def flows(api, home):
 
 
 @pytest.fixture
-def frames(sample_folder, tmp_path):
+def frames(small_sample, tmp_path):
     """A folder of four frames."""
     (tmp_path / "frames").mkdir()
-    for number, frame in enumerate(sorted(sample_folder.glob("frames/**/*.jpg"))[:4]):
+    for number, frame in enumerate(sorted(small_sample.glob("frames/**/*.jpg"))[:4]):
         shutil.copy(frame, tmp_path / "frames" / f"{number}.jpg")
     return tmp_path / "frames"
 
@@ -85,13 +86,23 @@ def test_chain_runs_with_no_server_and_names_its_report(few_labels, quick_settin
 
 
 def test_schedule_fires_and_runs_take_parameters_but_never_overlap(
-    api, home, paper_model, frames, scheduler, tmp_path
+    api, home, ready_paper_model, frames, scheduler, tmp_path
 ):
-    parameters = {"model": str(paper_model), "archive": "@cameras", "gallery": False, "scheduler": scheduler}
+    parameters = {
+        "model": str(ready_paper_model),
+        "archive": "@cameras",
+        "gallery": False,
+        "scheduler": scheduler,
+    }
+    hour = (datetime.now(UTC).hour + 12) % 24
     catalog = {
         "archives": {"cameras": {"path": "frames"}},
         "jobs": {
-            "often": {"flow": "score", "cron": "* * * * *", "parameters": parameters | {"out": "scheduled"}},
+            "daily": {
+                "flow": "score",
+                "cron": f"7 {hour} * * *",
+                "parameters": parameters | {"out": "scheduled"},
+            },
             "on-request": {"flow": "score", "parameters": parameters | {"out": "unused"}},
         },
     }
@@ -101,16 +112,16 @@ def test_schedule_fires_and_runs_take_parameters_but_never_overlap(
     with service(["gabormark-flows", "serve"], log, env=env, cwd=tmp_path) as serving:
         servers.wait_until(lambda: len(api.deployments()) == 2, "the deployments")
         serving.send_signal(signal.SIGSTOP)  # so that two runs are due at once
-        trigger = ["prefect", "deployment", "run", "score/on-request", "-p", "out=asked", "-p", "top_k=1"]
-        assert run(trigger, env).returncode == 0
-        api.trigger("on-request", out="asked", top_k=1)
+        for _ in range(2):
+            api.trigger("on-request", out="asked", top_k=1)
         serving.send_signal(signal.SIGCONT)
+        assert api.hasten("daily").time() == time(hour, 7)
         assert api.wait_for_ends("on-request", 2) == {"COMPLETED", "CANCELLED"}, log.read_text()
-        servers.wait_until(lambda: "COMPLETED" in api.wait_for_ends("often"), "a scheduled run", 300)
+        assert api.wait_for_ends("daily") == {"COMPLETED"}, log.read_text()
     assert count(tmp_path / "asked", "candidates") == 4 * 4
     assert count(tmp_path / "scheduled") == 4
-    assert api.deployments()["often"]["parameters"]["on_change"] == "keep"
-    assert "often-score" in api.artifacts()
+    assert api.deployments()["daily"]["parameters"]["on_change"] == "keep"
+    assert "daily-score" in api.artifacts()
 
 
 def test_bad_input_fails_at_once_with_no_traceback(api, home, tmp_path):
@@ -125,16 +136,18 @@ def test_bad_input_fails_at_once_with_no_traceback(api, home, tmp_path):
     assert "Traceback" not in done.stderr and "Retry 1" not in done.stderr
 
 
-def test_score_leaves_a_summary_and_a_gallery(flows, api, auto_model, frames, scheduler, tmp_path):
+def test_score_leaves_a_summary_and_a_gallery(flows, api, ready_model, frames, scheduler, tmp_path):
     out = tmp_path / "[link](x)"
-    outcome = flows.score(str(auto_model), str(frames), out=str(out), scheduler=scheduler)
+    outcome = flows.score(str(ready_model), str(frames), out=str(out), scheduler=scheduler)
     artifacts = api.artifacts()
     assert [line.removeprefix("    ") for line in artifacts["score-score"].splitlines()] == outcome.lines
     assert all(line.startswith("    ") for line in artifacts["score-score"].splitlines() if line)
     assert min(still_size(base64.b64decode(artifacts["score-gallery"].partition(",")[2]))) > 50
 
 
-def test_cubes_flow_retries_a_passing_fault(flows, paper_model, frames, scheduler, tmp_path, monkeypatch):
+def test_cubes_flow_retries_a_passing_fault(
+    flows, ready_paper_model, frames, scheduler, tmp_path, monkeypatch
+):
     faults, read = [storage.StorageError("The server is busy.")], storage.read_bytes
 
     def flaky(location):
@@ -144,7 +157,7 @@ def test_cubes_flow_retries_a_passing_fault(flows, paper_model, frames, schedule
 
     monkeypatch.setattr("gabormark_flows.stages.RETRY_SECONDS", [0.01])
     monkeypatch.setattr(storage, "read_bytes", flaky)
-    flows.cubes(str(paper_model), str(frames), out=str(tmp_path / "cubes.zarr"), scheduler=scheduler)
+    flows.cubes(str(ready_paper_model), str(frames), out=str(tmp_path / "cubes.zarr"), scheduler=scheduler)
     assert not faults
     assert xarray.open_zarr(tmp_path / "cubes.zarr").sizes["frame"] == 4
 
@@ -162,14 +175,14 @@ def test_train_and_tune_flows_write_models(flows, few_labels, quick_settings, sc
 
 
 def test_retraining_keeps_the_better_model(
-    flows, paper_model, few_labels, quick_settings, sample_folder, scheduler, tmp_path
+    flows, ready_paper_model, few_labels, quick_settings, small_sample, scheduler, tmp_path
 ):
     model = tmp_path / "plates.model"
-    shutil.copy(paper_model, model)
-    options = {"model": str(model), "test_labels": str(sample_folder / "test.csv"), "scheduler": scheduler}
+    shutil.copy(ready_paper_model, model)
+    options = {"model": str(model), "test_labels": str(small_sample / "test.csv"), "scheduler": scheduler}
     outcome = flows.retrain(str(few_labels), settings=str(quick_settings), **options)
     assert "stays" in outcome.lines[-1]
-    assert model.read_bytes() == paper_model.read_bytes()
+    assert model.read_bytes() == ready_paper_model.read_bytes()
     assert (tmp_path / "plates.model.challenger").exists()
 
 

@@ -26,46 +26,46 @@ def renamed(model, rename, out):
 
 
 @pytest.fixture
-def muddled_model(paper_model, tmp_path_factory):
+def muddled_model(ready_paper_model, tmp_path_factory):
     """It takes each corner for another."""
-    return renamed(paper_model, reversed, tmp_path_factory.mktemp("muddled") / "model")
+    return renamed(ready_paper_model, reversed, tmp_path_factory.mktemp("muddled") / "model")
 
 
-def test_better_model_takes_over_and_the_old_one_is_kept(contest, paper_model, muddled_model, tmp_path):
-    promotion = contest(paper_model, muddled_model)
+def test_better_model_takes_over_and_the_old_one_is_kept(contest, ready_paper_model, muddled_model, tmp_path):
+    promotion = contest(ready_paper_model, muddled_model)
     assert promotion.challenger.within_005 > promotion.in_use.within_005
-    assert (tmp_path / "model").read_bytes() == paper_model.read_bytes()
+    assert (tmp_path / "model").read_bytes() == ready_paper_model.read_bytes()
     assert (tmp_path / "model.previous").read_bytes() == muddled_model.read_bytes()
     assert not (tmp_path / "new").exists()
 
 
-def test_a_model_with_the_same_landmarks_but_fewer_objects_stays_out(contest, auto_model, tmp_path):
-    model = read_model(str(auto_model))
+def test_a_model_with_the_same_landmarks_but_fewer_objects_stays_out(contest, ready_model, tmp_path):
+    model = read_model(str(ready_model))
     shy = replace(model, calibration=replace(model.calibration, intercept=-1000.0))
     write_model(shy, str(tmp_path / "shy"))
-    promotion = contest(tmp_path / "shy", auto_model)
+    promotion = contest(tmp_path / "shy", ready_model)
     assert promotion.challenger.within_005 == promotion.in_use.within_005
     assert not promotion.replaced
-    assert (tmp_path / "model").read_bytes() == auto_model.read_bytes()
+    assert (tmp_path / "model").read_bytes() == ready_model.read_bytes()
 
 
-def test_first_model_and_an_equal_one_take_over(contest, paper_model, tmp_path):
-    assert contest(paper_model, None).replaced
-    assert contest(paper_model, paper_model).replaced
+def test_first_model_and_an_equal_one_take_over(contest, ready_paper_model, tmp_path):
+    assert contest(ready_paper_model, None).replaced
+    assert contest(ready_paper_model, ready_paper_model).replaced
     assert [path.name for path in tmp_path.iterdir()] == ["model"]
 
 
 def test_nothing_is_replaced_on_missing_test_images(
-    contest, paper_model, muddled_model, few_labels, tmp_path
+    contest, ready_paper_model, muddled_model, few_labels, tmp_path
 ):
     labels = tmp_path / "labels.csv"
     labels.write_text(few_labels.read_text() + "missing.jpg\n")
     with pytest.raises(GabormarkError, match=r"cannot be compared|missing\.jpg"):
-        contest(paper_model, muddled_model, labels)
+        contest(ready_paper_model, muddled_model, labels)
     assert (tmp_path / "model").read_bytes() == muddled_model.read_bytes()
 
 
-def test_model_with_other_landmarks_never_takes_over(contest, paper_model, tmp_path):
+def test_model_with_other_landmarks_never_takes_over(contest, ready_paper_model, tmp_path):
     with pytest.raises(GabormarkError, match="other landmarks"):
-        contest(renamed(paper_model, lambda _: "abcd", tmp_path / "other"), paper_model)
-    assert (tmp_path / "model").read_bytes() == paper_model.read_bytes()
+        contest(renamed(ready_paper_model, lambda _: "abcd", tmp_path / "other"), ready_paper_model)
+    assert (tmp_path / "model").read_bytes() == ready_paper_model.read_bytes()

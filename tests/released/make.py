@@ -2,7 +2,8 @@
 
     python tests/released/make.py /data/sample && cp -r /data/sample tests/released/VERSION
 
-It uses only what the manual shows, so it runs on any release. Results remember where they were made.
+Then copy the code blocks of each page of its manual to VERSION/manual/, where tests/test_docs.py runs them.
+This uses only what the manual shows, so it runs on any release. Results remember where they were made.
 """
 
 import csv

@@ -39,10 +39,10 @@ def scenes():
 
 
 @pytest.fixture
-def score_scenes(scenes, auto_model):
+def score_scenes(scenes, ready_model):
     """Makes results that hold the scenes' true corners, over two days, and one failed file."""
 
-    def score(folder, model=auto_model, more=()):
+    def score(folder, model=ready_model, more=()):
         frames, points = [], {}
         for number, (source, scene) in enumerate(scenes.items()):
             storage.write_bytes(f"{folder}/archive/{source}", scene.jpeg())
@@ -115,9 +115,9 @@ def clip(scenes, tmp_path):
 
 
 @pytest.fixture
-def scored_clip(clip, scenes, auto_model, tmp_path):
+def scored_clip(clip, scenes, ready_model, tmp_path):
     frames = [
         ScoredFrame(clip.name, number, number / 2, None, None, *SIZE, findings(scene.points, probabilities))
         for number, (scene, probabilities) in enumerate(zip(scenes.values(), SCENES.values(), strict=True))
     ]
-    return plant(tmp_path / "results", auto_model, clip.parent, frames)
+    return plant(tmp_path / "results", ready_model, clip.parent, frames)

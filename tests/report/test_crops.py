@@ -156,6 +156,6 @@ def test_crops_go_neither_into_the_archive_nor_into_a_dataset(scored):
             crops(scored.results, out)
 
 
-def test_the_paper_preset_has_nothing_to_crop(score_scenes, paper_model, tmp_path):
+def test_the_paper_preset_has_nothing_to_crop(score_scenes, ready_paper_model, tmp_path):
     with pytest.raises(GabormarkError, match="reports no objects to crop"):
-        crops(score_scenes(tmp_path, paper_model).results, tmp_path / "crops")
+        crops(score_scenes(tmp_path, ready_paper_model).results, tmp_path / "crops")

@@ -12,12 +12,13 @@ from gabormark.errors import GabormarkError, UsageError
 from tests.report.planted import MARKUP
 
 UNIT = "top_left,bottom_right"
+MODELS = {"paper": "ready_paper_model", "auto": "ready_model"}
 
 
 @pytest.fixture
-def labels(sample_folder):
+def labels(small_sample):
     """Six images of one plate each and an empty one, named by their whole paths."""
-    images = [replace(image, name=image.location) for image in read_labels(sample_folder / "test.csv").images]
+    images = [replace(image, name=image.location) for image in read_labels(small_sample / "test.csv").images]
     single, empty = ([image for image in images if len(image.points) == count] for count in (1, 0))
     return LabelSet(CORNERS, (*single[:6], empty[0]))
 
@@ -27,9 +28,9 @@ def saved(labels, folder):
     return folder / "labels.csv"
 
 
-@pytest.mark.parametrize("preset", ["paper", "auto"])
+@pytest.mark.parametrize("preset", MODELS)
 def test_the_figures_are_those_of_locate(preset, labels, tmp_path, request, command, scheduler):
-    model = request.getfixturevalue(f"{preset}_model")
+    model = request.getfixturevalue(MODELS[preset])
     done = command(
         "evaluate", model, saved(labels, tmp_path), "--unit", UNIT, "--json", "--scheduler", scheduler
     )
@@ -49,10 +50,10 @@ def test_the_figures_are_those_of_locate(preset, labels, tmp_path, request, comm
     assert (figures["objects_found"] is None) == (preset == "paper")
 
 
-@pytest.mark.parametrize("preset", ["paper", "auto"])
+@pytest.mark.parametrize("preset", MODELS)
 def test_the_page_in_a_browser(preset, labels, renamed, tmp_path, request, browse, scheduler):
     landmarks = (MARKUP, *CORNERS[1:])
-    model = renamed(request.getfixturevalue(f"{preset}_model"), landmarks)
+    model = renamed(request.getfixturevalue(MODELS[preset]), landmarks)
     labels.images[2].points[0, 0] -= 5000
     location = saved(replace(labels, landmarks=landmarks), tmp_path)
 
@@ -72,26 +73,28 @@ def test_the_page_in_a_browser(preset, labels, renamed, tmp_path, request, brows
     assert [page.locator(f"#{section} img").count() for section in ("ranks", "bank", "maps")] == [1, 1, 16]
 
 
-def test_an_unreadable_image_counts_as_a_miss(labels, paper_model, tmp_path, command, scheduler):
+def test_an_unreadable_image_counts_as_a_miss(labels, ready_paper_model, tmp_path, command, scheduler):
     lost = replace(labels.images[0], name="lost.jpg")
     location = saved(replace(labels, images=(lost, labels.images[1])), tmp_path)
 
     done = command(
-        "evaluate", paper_model, location, "--report", tmp_path / "a.html", "--scheduler", scheduler
+        "evaluate", ready_paper_model, location, "--report", tmp_path / "a.html", "--scheduler", scheduler
     )
 
     assert done.returncode == 3
     assert "2 objects, 8 points" in done.stdout and "counted as misses: 1. lost.jpg" in done.stdout
     with pytest.raises(GabormarkError, match="Is --images right"):
-        gabormark.evaluate(paper_model, saved(replace(labels, images=(lost,)), tmp_path), scheduler=scheduler)
+        gabormark.evaluate(
+            ready_paper_model, saved(replace(labels, images=(lost,)), tmp_path), scheduler=scheduler
+        )
 
 
-def test_landmarks_are_matched_by_name(labels, paper_model, tmp_path, scheduler):
+def test_landmarks_are_matched_by_name(labels, ready_paper_model, tmp_path, scheduler):
     labels = replace(labels, images=labels.images[:2])
 
     def evaluated(*landmarks, **options):
         location = saved(replace(labels, landmarks=landmarks), tmp_path)
-        return gabormark.evaluate(paper_model, location, scheduler=scheduler, **options)
+        return gabormark.evaluate(ready_paper_model, location, scheduler=scheduler, **options)
 
     exact, loose = evaluated(*CORNERS, unit=UNIT), evaluated("Top Left", "screw", *CORNERS[2:], unit=UNIT)
     assert loose.ignored == ("screw",)

@@ -54,9 +54,9 @@ def test_coco_is_least_certain_first_and_marks_inferred_points(scored, tmp_path,
 
 
 def test_label_studios_tasks_fit_the_interface_that_comes_with_them(
-    score_scenes, renamed, auto_model, tmp_path
+    score_scenes, renamed, ready_model, tmp_path
 ):
-    scored = score_scenes(tmp_path, renamed(auto_model, [MARKUP, "b", "c", "d"]))
+    scored = score_scenes(tmp_path, renamed(ready_model, [MARKUP, "b", "c", "d"]))
     summary = export(scored.results, tmp_path / "a.json", format="label-studio", kind="plate")
 
     predictions = [task["predictions"][0] for task in json.loads((tmp_path / "a.json").read_text())]
@@ -88,12 +88,12 @@ def test_a_videos_frames_are_written_as_images(scored_clip, scenes, tmp_path):
 
 
 @pytest.mark.parametrize("format", FORMATS)
-def test_the_paper_presets_first_candidates_are_its_prediction(format, paper_model, tmp_path):
+def test_the_paper_presets_first_candidates_are_its_prediction(format, ready_paper_model, tmp_path):
     frames = [
         ScoredFrame(f"{name}.jpg", width=99, height=99, findings=findings(QUAD + score, score=score))
         for name, score in (("a", 2), ("b", 1))
     ]
-    results = plant(tmp_path / "results", paper_model, tmp_path / "archive", frames)
+    results = plant(tmp_path / "results", ready_paper_model, tmp_path / "archive", frames)
     labels = read_labels(export(results, tmp_path / "a.json", format=format, limit=1).location)
     assert (Path(labels.images[0].location).name, labels.points.tolist()) == ("b.jpg", (QUAD + 1).tolist())
 
@@ -106,6 +106,6 @@ def test_an_export_replaces_only_an_export(scored, tmp_path):
         export(scored.results, tmp_path / "a.json")
 
 
-def test_results_with_no_frames_are_refused(auto_model, tmp_path):
+def test_results_with_no_frames_are_refused(ready_model, tmp_path):
     with pytest.raises(GabormarkError, match="no scored frame"):
-        export(plant(tmp_path / "results", auto_model, tmp_path, []), tmp_path / "a.json")
+        export(plant(tmp_path / "results", ready_model, tmp_path, []), tmp_path / "a.json")

@@ -34,8 +34,8 @@ def decoded(data):
     return cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_COLOR_RGB)
 
 
-def test_the_page_in_a_browser(score_scenes, renamed, auto_model, tmp_path, browse, command):
-    scored = score_scenes(tmp_path, renamed(auto_model, [MARKUP, "b", "c", "d"]))
+def test_the_page_in_a_browser(score_scenes, renamed, ready_model, tmp_path, browse, command):
+    scored = score_scenes(tmp_path, renamed(ready_model, [MARKUP, "b", "c", "d"]))
     done = command("report", scored.results, cwd=tmp_path)
     assert (done.returncode, done.stdout.splitlines()[-1]) == (0, f"Report: {tmp_path}/report.html")
     shutil.rmtree(scored.archive)
@@ -72,7 +72,7 @@ def test_a_dot_is_drawn_where_its_point_is(centre):
     np.testing.assert_allclose(*places, atol=0.6)
 
 
-def test_counts_are_exact_when_folders_and_periods_must_be_merged(auto_model, tmp_path):
+def test_counts_are_exact_when_folders_and_periods_must_be_merged(ready_model, tmp_path):
     random = np.random.default_rng(0)
     frames = [
         ScoredFrame(
@@ -82,7 +82,7 @@ def test_counts_are_exact_when_folders_and_periods_must_be_merged(auto_model, tm
         )
         for number in range(400)
     ]
-    results = open_results(plant(tmp_path / "results", auto_model, tmp_path, frames))
+    results = open_results(plant(tmp_path / "results", ready_model, tmp_path, frames))
     hits = [frame for frame in frames if len(frame.findings.objects)]
 
     surveyed = Survey(FoundReader(results), results.parts, 3)
@@ -111,8 +111,8 @@ def test_sources_that_are_gone_or_changed_leave_a_reason_in_place_of_a_picture(s
     assert report(scored.results, tmp_path / "a.html", archive=moved).without_picture == 0
 
 
-def test_results_with_no_rows_have_a_page_and_no_gallery(auto_model, tmp_path):
-    results = plant(tmp_path / "results", auto_model, tmp_path, [])
+def test_results_with_no_rows_have_a_page_and_no_gallery(ready_model, tmp_path):
+    results = plant(tmp_path / "results", ready_model, tmp_path, [])
     assert report(results, tmp_path / "a.html").frames == 0
     assert gallery(results) is None
     with pytest.raises(GabormarkError, match="no results at"):
@@ -132,8 +132,8 @@ def test_results_on_s3(score_scenes, s3):
     assert decoded(gallery(scored.results)).shape[0] > 3 * 200
 
 
-def test_a_scored_video_shows_candidates_under_the_paper_preset(paper_model, clip, tmp_path, scheduler):
-    score(paper_model, clip, tmp_path / "results", scheduler=scheduler)
+def test_a_scored_video_shows_candidates_under_the_paper_preset(ready_paper_model, clip, tmp_path, scheduler):
+    score(ready_paper_model, clip, tmp_path / "results", scheduler=scheduler)
 
     summary = report(tmp_path / "results", tmp_path / "a.html")
 

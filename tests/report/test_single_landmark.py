@@ -16,8 +16,8 @@ from gabormark.report.rectify import Rectifier
 from tests.report.planted import findings, plant
 
 
-def test_labels_are_checked_measured_and_exported(sample_folder, tmp_path, scheduler):
-    images = read_labels(sample_folder / "train.csv").images[:10]
+def test_labels_are_checked_measured_and_exported(small_sample, tmp_path, scheduler):
+    images = read_labels(small_sample / "train.csv").images[:10]
     images = [replace(image, name=image.location, points=image.points[:, :1]) for image in images]
     labels, model, settings = (tmp_path / name for name in ("a.csv", "a.model", "a.yaml"))
     labels.write_bytes(labels_csv(LabelSet(("corner",), tuple(images))))
