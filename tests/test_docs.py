@@ -32,7 +32,7 @@ RELEASED = sorted(ROOT.glob("tests/released/*/manual/*.md"))
 PROGRAMS = {"gabormark": typer.main.get_command(app), "gabormark-flows": typer.main.get_command(flows_app)}
 FENCED = re.compile(r'^ *```(\w*)(?: title="(.+)")?\n((?s:.*?))^ *```$', re.MULTILINE)
 RUN = ("sh", "python", "sql")
-QUICK_TRAINING = "{folds: 2, objects: {effort: 0.05, stages: 2, points: 6, orientations: 4}}"
+QUICK_TRAINING = "{folds: 2, objects: {effort: 0.05, stages: 4, points: 8, orientations: 4}}"
 
 
 class Block(NamedTuple):

@@ -175,14 +175,14 @@ def test_train_and_tune_flows_write_models(flows, few_labels, quick_settings, sc
 
 
 def test_retraining_keeps_the_better_model(
-    flows, ready_paper_model, few_labels, quick_settings, small_sample, scheduler, tmp_path
+    flows, ready_model, few_labels, quick_settings, small_sample, scheduler, tmp_path
 ):
     model = tmp_path / "plates.model"
-    shutil.copy(ready_paper_model, model)
+    shutil.copy(ready_model, model)
     options = {"model": str(model), "test_labels": str(small_sample / "test.csv"), "scheduler": scheduler}
     outcome = flows.retrain(str(few_labels), settings=str(quick_settings), **options)
     assert "stays" in outcome.lines[-1]
-    assert model.read_bytes() == ready_paper_model.read_bytes()
+    assert model.read_bytes() == ready_model.read_bytes()
     assert (tmp_path / "plates.model.challenger").exists()
 
 

@@ -104,7 +104,7 @@ class FoundReader:
         columns, shown = _SHOWN[dataset]
         names, by_frame = set(frames["part"].unique().to_pylist()), defaultdict(list)
         for part in (part for part in self.results.parts if part.name in names):
-            wanted = frames.filter(pc.field("part") == part.name).select([*KEY, "paper"])
+            wanted = frames.filter(pc.field("part") == part.name).group_by([*KEY, "paper"]).aggregate([])
             rows = self.results.read(part, dataset, [*KEY, "object", *columns])
             rows = rows.filter(pc.field("source").isin(wanted["source"].unique()))
             rows = rows.join(wanted, KEY, join_type="inner", use_threads=False)
