@@ -34,7 +34,7 @@ LONGEST_WAIT = 0.5
 # The real command, with short batches and frequent commits, so that kills meet every phase.
 CLIENT = """
 from gabormark.commands.cli import main
-from gabormark.engine.scoring import batches, dispatch
+from gabormark.engine.runner import batches, dispatch
 from gabormark.data.results import publisher
 batches.BATCH_SECONDS = dispatch.FIRST_COMMIT_SECONDS = dispatch.COMMIT_SECONDS = 0.1
 publisher.PART_ROWS = 4000
@@ -133,7 +133,9 @@ def reading_all_the_while(out: str, tally: Tally) -> Iterator[None]:
     stopped = threading.Event()
 
     def read() -> None:
-        while not stopped.wait(0.3):
+        is_last = False
+        while not is_last:
+            is_last = stopped.wait(0.3)
             try:
                 with suppress(storage.NotFound):  # a part whose rows have all been replaced is deleted
                     read_all(out)

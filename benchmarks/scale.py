@@ -24,7 +24,7 @@ from gabormark.data.archive.listing import Archive, Listing
 from gabormark.data.archive.pattern import PathPattern
 from gabormark.data.results.journal import in_threads
 from gabormark.data.results.results import open_results
-from gabormark.engine.scoring import batches
+from gabormark.engine.runner import batches
 from gabormark.sample import render_frame
 from tests import servers
 
@@ -115,9 +115,17 @@ def listing_rate(root: str, pattern: PathPattern | None) -> float:
 
 
 def coordination(model: Path, folder: Path, pictures: list[bytes], count: int, frame_ms: float) -> list[Row]:
-    """CPU time in two runs on the same frames, in few batches and in many, gives the cost of a batch."""
-    frames, port = 20 * count, servers.free_port()
-    archive, address = link_archive(folder / "batches", names(frames, 1), pictures), f"tcp://127.0.0.1:{port}"
+    """CPU time in three runs gives the costs of a batch and of a file.
+
+    The files of the large run are empty, so that they fail at once. They are listed, looked up, handed out
+    and committed like any others, in batches of the size that real stills would have.
+    """
+    stills, port = round(batches.BATCH_SECONDS * 1000 / frame_ms), servers.free_port()
+    address, files = f"tcp://127.0.0.1:{port}", 200 * count
+    small = link_archive(folder / "batches", names(2 * count, 1), pictures)
+    (large := folder / "flat").mkdir()
+    for number in range(files):
+        os.close(os.open(f"{large}/{number}.jpg", os.O_CREAT))
     with ExitStack() as stack:
         scheduler = psutil.Process(stack.enter_context(servers.dask_scheduler(port)).pid)
         for _ in range(2):
@@ -129,31 +137,23 @@ def coordination(model: Path, folder: Path, pictures: list[bytes], count: int, f
                 score(model, source, folder / out, scheduler=address)
             return np.array([sum(scheduler.cpu_times()[:2]), time.process_time()]) - before
 
-        pair = link_archive(folder / "pair", names(2, 1), pictures)
-        cpu_seconds(pair, 1, "warm")
-        fixed = cpu_seconds(pair, 1, "fixed")
-        few, many = cpu_seconds(archive, frames // 2, "few"), cpu_seconds(archive, 20, "many")
-    a_batch, a_file = (many - few) / (count - 2), (few - fixed)[1] / frames
-    stills = batches.BATCH_SECONDS * 1000 / frame_ms
+        cpu_seconds(small, count, "warm")
+        few, many = cpu_seconds(small, count, "few"), cpu_seconds(small, 2, "many")
+        a_batch, a_file = (many - few) / (count - 2), (cpu_seconds(large, stills, "large") - few) / files
+    check_count(folder / "large", files)
     rows = []
-    for who, seconds in zip(("scheduler", "client"), a_batch, strict=True):
-        rows.append(
-            Row(f"the {who}'s cost a batch of {batches.BATCH_SECONDS:.0f} s", f"{seconds * 1e3:.1f} ms")
-        )
-        rows.append(
+    for who, batch, file in zip(("scheduler", "client"), a_batch, a_file, strict=True):
+        rows += [
+            Row(f"the {who}'s cost a batch of {batches.BATCH_SECONDS:.0f} s", f"{batch * 1e3:.1f} ms"),
+            Row(f"the {who}'s cost a file, with its listing, batch and commit", f"{file * 1e6:.1f} µs"),
             at_least(
-                f"workers that would saturate the {who}", batches.BATCH_SECONDS / seconds, 1000, "{:,.0f}"
-            )
-        )
-    limit = batches.BATCH_SECONDS / (a_batch[1] + stills * a_file)
-    return [
-        *rows,
-        Row("the client's cost for listing and looking up a file", f"{a_file * 1e6:.0f} µs"),
-        Row(
-            f"workers that one client can feed with stills of {frame_ms:g} ms, listing included",
-            f"{limit:,.0f}",
-        ),
-    ]
+                f"workers that the {who} can feed with stills of {frame_ms:g} ms",
+                frame_ms / 1e3 / file,
+                1000,
+                "{:,.0f}",
+            ),
+        ]
+    return rows
 
 
 def main() -> None:

@@ -22,7 +22,7 @@ from benchmarks.slow_link import slow_link
 from gabormark.commands.train import train
 from gabormark.data import storage
 from gabormark.data.results.journal import in_threads
-from gabormark.engine.scoring.batches import FIRST_FRAMES
+from gabormark.engine.runner.batches import FIRST_FRAMES
 from gabormark.engine.task import ONE_THREAD
 
 FLOW = (sys.executable, "-c", "from gabormark_flows.cli import main; main()", "run")

@@ -19,8 +19,6 @@ from gabormark.method.models.model import Model
 if TYPE_CHECKING:
     import pyarrow as pa
 
-    from gabormark.data.results.rows import ScoredFrame
-
 MAX_TOP_K = 1000
 
 
@@ -47,30 +45,24 @@ class Located:
 
     @cached_property
     def frames(self) -> "pa.Table":
-        from gabormark.data.results.rows import frames_table
-
-        return frames_table([self._frame], self._model.identity)
+        return self._table("frames")
 
     @cached_property
     def candidates(self) -> "pa.Table":
-        from gabormark.data.results.rows import candidates_table
-
-        return candidates_table([self._frame], self._model.landmarks)
+        return self._table("candidates")
 
     @cached_property
     def objects(self) -> "pa.Table":
-        from gabormark.data.results.rows import objects_table
+        return self._table("objects")
 
-        return objects_table([self._frame])
-
-    @cached_property
-    def _frame(self) -> "ScoredFrame":
-        from gabormark.data.results.rows import ScoredFrame
+    def _table(self, dataset: str) -> "pa.Table":
+        from gabormark.data.results.rows import DATASETS, ScoredFrame
 
         time = exif_time(self._encoded, UTC) if self._encoded else None
-        return ScoredFrame(
+        frame = ScoredFrame(
             self.source, time=time, width=self.width, height=self.height, findings=self.findings
         )
+        return DATASETS[dataset].table([frame], self._model)
 
 
 @dataclass(frozen=True)

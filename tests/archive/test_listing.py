@@ -50,7 +50,7 @@ def test_folder_gives_its_media_and_counts_the_rest(anywhere):
 @pytest.mark.parametrize("at_once", [2, 3, 16])
 def test_folders_that_are_listed_at_once_give_each_source_once(s3, monkeypatch, at_once):
     monkeypatch.setattr("gabormark.data.archive.listing.STREAMS_AT_ONCE", at_once)
-    monkeypatch.setattr("gabormark.data.archive.listing.SOURCES_A_TURN", 2)
+    monkeypatch.setattr("gabormark.data.archive.listing.FILES_A_TURN", 2)
     names = [
         f"{camera}/2026-03-0{day}/0{hour}.jpg"
         for camera in "ab"

@@ -1,7 +1,7 @@
-import os
 import warnings
 from dataclasses import replace
 from datetime import datetime
+from functools import cache
 
 import duckdb
 import numpy as np
@@ -13,15 +13,22 @@ from gabormark.commands.score import score
 from gabormark.data import storage
 from gabormark.data.archive.stills import decode_still
 from gabormark.data.cubes import writer as cube_writer
-from gabormark.data.cubes.reader import REPLACED, CubeStore
-from gabormark.data.cubes.writer import ResponseWriter
+from gabormark.data.cubes.reader import REPLACED, CubeStore, StagedCube
 from gabormark.data.model_file.container import read_model, write_model
+from gabormark.data.results import lease
 from gabormark.data.results.lease import hold_lease
 from gabormark.errors import GabormarkError
 from gabormark.sample import render_frame
 from tests.archive.videos import one_pass, write_video
+from tests.scoring.conftest import RELEASED
 
 
+@pytest.fixture
+def paper_model():
+    return RELEASED / "paper.model"
+
+
+@cache
 def jpeg(seed, size=(160, 120)):
     return render_frame(seed, size, vehicles=1).jpeg()
 
@@ -111,16 +118,17 @@ class Killed(BaseException):
     pass
 
 
-@pytest.mark.parametrize("step", ["_create_group", "grow", "_write_columns"])
-@pytest.mark.parametrize("rounds", [1, 2])
-def test_run_that_dies_after_any_step_resumes(store, archive, paper_model, monkeypatch, step, rounds):
+@pytest.mark.parametrize(
+    ("step", "times"),
+    [("_create_group", 1), ("_create_group", 2), ("_grow", 1), ("_place_chunk", 3), ("_write_columns", 1)],
+)
+def test_run_that_dies_after_any_step_resumes(store, archive, paper_model, monkeypatch, step, times):
     (archive / "3.jpg").write_bytes(jpeg(3, (200, 96)))
-    monkeypatch.setattr(job, "ROUND_SOURCES", 1)
     real, calls = getattr(cube_writer.CubeWriter, step), []
 
     def dying(*arguments):
         calls.append(result := real(*arguments))
-        if len(calls) == rounds:
+        if len(calls) == times:
             raise Killed
         return result
 
@@ -134,37 +142,27 @@ def test_run_that_dies_after_any_step_resumes(store, archive, paper_model, monke
     assert_holds(opened(location, "200x96"), archive, paper_model, ["3.jpg"])
 
 
-def after_survey(monkeypatch, change):
-    grow = cube_writer.CubeWriter.grow
-    monkeypatch.setattr(cube_writer.CubeWriter, "grow", lambda writer: (grow(writer), change()))
+def test_a_file_that_crashes_or_hangs_its_worker_fails_alone(paper_model, archive, faulty_cluster, tmp_path):
+    for name in "crash.jpg", "hang.jpg":
+        (archive / name).write_bytes(jpeg(0))
+    summary = job.cubes(paper_model, archive, tmp_path / "cubes.zarr", scheduler=faulty_cluster)
+    assert (summary.frames, summary.failed) == (5, 2)
+    crash, hang = opened(summary.location).error.values[5:]
+    assert "crashed" in crash and "time limit" in hang
 
 
-def test_source_deleted_during_the_run_gets_an_error(store, archive, monkeypatch):
-    after_survey(monkeypatch, (archive / "1.jpg").unlink)
-    summary = store()
-    assert (summary.frames, summary.failed) == (4, 1)
-    assert "deleted during the run" in opened(summary.location).error.values[1]
-
-
-def test_file_that_hangs_its_worker_fails_alone(store, archive, monkeypatch):
-    def hang():  # reading a pipe that nobody writes to never ends
-        (archive / "1.jpg").unlink()
-        os.mkfifo(archive / "1.jpg")
-
-    after_survey(monkeypatch, hang)
-    summary = store(timeout=1.5)
-    assert (summary.frames, summary.failed) == (4, 1)
-    assert "time limit" in opened(summary.location).error.values[1]
-
-
-def test_second_run_and_a_dead_runs_worker_cannot_write(store, archive, paper_model):
+def test_a_second_run_is_refused_and_an_overtaken_one_cannot_write(store, archive, paper_model, monkeypatch):
+    monkeypatch.setattr(lease, "HEARTBEAT_SECONDS", 0.1)
     location = store().location
-    with hold_lease(location) as lease:
-        ended = lease.manifest.holder
+    with hold_lease(location) as stalled:
         with pytest.raises(GabormarkError, match="Another run is writing"):
             store()
-    with pytest.raises(GabormarkError, match="taken over"), ResponseWriter(location, ended) as writer:
-        writer.write(CubeStore.open(location).rows()["0.jpg"][0], None)
+        writer = cube_writer.CubeWriter(stalled, read_model(str(paper_model)))
+        writer.add([StagedCube(CubeStore.open(location).rows()["0.jpg"][0], None)])
+        monkeypatch.setattr(lease, "LEASE_SECONDS", 0)
+        store()
+        with pytest.raises(GabormarkError, match="took over"):
+            writer.commit([])
     assert_holds(opened(location), archive, paper_model, [f"{seed}.jpg" for seed in range(5)])
 
 
@@ -173,7 +171,7 @@ def test_failed_write_is_explained_and_the_next_run_makes_it_good(store, archive
     location = store().location
     (tmp_path / "4.jpg").rename(archive / "4.jpg")
     (obstacle := tmp_path / "cubes.zarr/response/c.4.0.0.0.0").mkdir()
-    with pytest.raises(storage.StorageError, match=r"Cannot write .*cubes\.zarr"):
+    with pytest.raises(storage.StorageError, match=r"Cannot move .*cubes\.zarr"):
         store()
     assert opened(location).sizes["frame"] == 4
     obstacle.rmdir()
@@ -204,9 +202,13 @@ def test_other_folders_archives_and_settings_are_refused(store, archive, paper_m
         store(model=tmp_path / "other")
 
 
-def test_scoring_the_store_gives_the_rows_of_the_archive(store, archive, paper_model, scheduler, tmp_path):
+def test_scoring_the_store_gives_the_rows_of_the_archive(
+    store, archive, paper_model, scheduler, tmp_path, monkeypatch
+):
     score(paper_model, archive, tmp_path / "direct", scheduler=scheduler)
-    score(paper_model, store().location, tmp_path / "stored", scheduler=scheduler)
+    (tmp_path / "catalog.yaml").write_text(str({"cubes": {"responses": {"path": store().location}}}))
+    monkeypatch.setenv("GABORMARK_CATALOG", str(tmp_path / "catalog.yaml"))
+    score(paper_model, "@responses", tmp_path / "stored", scheduler=scheduler)
     for dataset in "frames", "candidates":
         direct, stored = (
             duckdb.sql(f"from '{tmp_path}/{results}/{dataset}/*.parquet' order by all").fetchall()

@@ -9,7 +9,7 @@ from gabormark.data.model_file.container import read_model, write_model
 from gabormark.data.results import ledger, rows
 from gabormark.data.results.lease import hold_lease
 from gabormark.data.results.manifest import UNDATED, ArchiveRecord, Lineage, Recipe, Run, model_location
-from gabormark.data.results.parts import Piece, build_part, stage_empty_parts, stage_piece
+from gabormark.data.results.parts import Piece, stage_empty_parts, stage_piece
 from gabormark.data.results.publisher import Publisher
 from gabormark.method.models.findings import CANDIDATE, OBJECT, Findings
 
@@ -50,16 +50,12 @@ def plant(results, model, archive, frames):
         publisher, count = Publisher(lease), 0
         for day, of_day in groupby(frames, lambda frame: str(frame.time.date()) if frame.time else UNDATED):
             while batch := list(islice(of_day, 5000)):
-                tables = {
-                    "frames": rows.frames_table(batch, model.identity),
-                    "candidates": rows.candidates_table(batch, model.landmarks),
-                    "objects": rows.objects_table(batch),
-                    "ledger": ledger.SCHEMA.empty_table(),
-                }
+                tables = {name: dataset.table(batch, model) for name, dataset in rows.DATASETS.items()}
+                tables["ledger"] = ledger.SCHEMA.empty_table()
                 count += len(batch)
                 staged = stage_piece(results, lease.staging, f"{count:09}", tables)
-                publisher.add([Piece(staged, day, sum(map(len, tables.values())), None, ())], {})
-            publisher.commit([build_part(build, results, lease.staging) for build in publisher.plan()])
+                publisher.add([Piece(staged, day, sum(map(len, tables.values())), None)])
+            publisher.commit([build() for build in publisher.plan()])
         run = Run(started=STARTED, seconds=2, workers=1, sources=count, frames=count, failed=0)
         lease.commit(runs=(run,))
     return results

@@ -1,3 +1,5 @@
+import os
+import sys
 from functools import cache, partial
 from pathlib import Path
 
@@ -8,15 +10,22 @@ from gabormark.data import storage
 from gabormark.sample import render_frame
 from tests import servers
 
+RELEASED = servers.ROOT / "tests/released/1"
+FAULTS = Path(__file__).parent / "faults"
+
+
+def faulty_environment():
+    return os.environ | {"PYTHONPATH": os.pathsep.join([str(FAULTS), *sys.path])}
+
 
 @cache
 def _picture(number):
-    return render_frame((7, 0, number), (160, 120)).jpeg()
+    return render_frame((7, 0, number), (320, 240), vehicles=1).jpeg()
 
 
 @pytest.fixture
 def picture():
-    """`picture(n)` is a small JPEG."""
+    """`picture(n)` is a small JPEG with one plate in it."""
     return _picture
 
 
@@ -42,16 +51,22 @@ def out(tmp_path):
     return str(tmp_path / "results")
 
 
+@pytest.fixture(scope="session")
+def model():
+    """A small `auto` model, which finds the plate of each `picture`."""
+    return RELEASED / "plates.model"
+
+
 @pytest.fixture
-def run(paper_model, scheduler):
+def run(model, scheduler):
     """`run(archive, out, ...)` scores on the session's cluster."""
-    return partial(score, paper_model, scheduler=scheduler)
+    return partial(score, model, scheduler=scheduler)
 
 
 @pytest.fixture(scope="session")
 def faulty_cluster():
     """One worker with no nanny, whose scoring process meets the faults in faults/sitecustomize.py."""
-    with servers.dask_cluster(workers=1, path=Path(__file__).parent / "faults") as address:
+    with servers.dask_cluster(workers=1, path=FAULTS) as address:
         yield address
 
 

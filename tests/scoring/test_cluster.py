@@ -1,6 +1,7 @@
 """Clusters that someone else started: TLS, changing workers, another version, and kills."""
 
 import ipaddress
+import operator
 import os
 import re
 import time
@@ -19,10 +20,11 @@ from benchmarks import kills
 from gabormark.commands.score import score
 from gabormark.engine import cluster
 from gabormark.engine.cluster import SchedulerUnavailable, open_cluster
-from gabormark.engine.scoring import batches, dispatch
+from gabormark.engine.runner import dispatch
 from gabormark.errors import GabormarkError
 from tests import servers
-from tests.scoring.reading import files_of, read_all
+from tests.scoring.conftest import faulty_environment
+from tests.scoring.reading import read_all
 
 
 def write_certificate(path):
@@ -42,21 +44,21 @@ def write_certificate(path):
     return str(path)
 
 
-def test_tls_with_workers_that_share_only_s3(command, paper_model, fill, s3, tmp_path):
+def test_tls_with_workers_that_share_only_s3(command, model, fill, s3, tmp_path):
     pem, port = write_certificate(tmp_path / "tls.pem"), servers.free_port()
     address, tls = f"tls://127.0.0.1:{port}", ("--tls-ca-file", pem, "--tls-cert", pem, "--tls-key", pem)
     names = ("CA_FILE", "CLIENT__CERT", "CLIENT__KEY")
     environment = os.environ | {f"DASK_DISTRIBUTED__COMM__TLS__{name}": pem for name in names}
     # Through /proc/self, the model is a file that only the client can see.
     with (
-        paper_model.open("rb") as model,
+        model.open("rb") as file,
         servers.dask_scheduler(port, "--protocol", "tls", *tls),
         servers.dask_worker(address, *tls),
     ):
         archive = fill(f"{s3}/in", ["a.jpg", "b.jpg"])
-        line = "score", f"/dev/fd/{model.fileno()}", archive, "--out", f"{s3}/out", "--scheduler", address
-        refused = command(*line, pass_fds=[model.fileno()])
-        done = command(*line, env=environment, pass_fds=[model.fileno()])
+        line = "score", f"/dev/fd/{file.fileno()}", archive, "--out", f"{s3}/out", "--scheduler", address
+        refused = command(*line, pass_fds=[file.fileno()])
+        done = command(*line, env=environment, pass_fds=[file.fileno()])
     assert (
         refused.returncode == 1 and "TLS needs DASK_" in refused.stderr and "Traceback" not in refused.stderr
     )
@@ -74,20 +76,19 @@ def test_a_worker_that_cannot_see_the_archive_is_an_error(run, archive, out):
         os.close(private)
 
 
-def test_workers_may_join_and_leave(run, paper_model, fill, tmp_path, out, monkeypatch):
+def test_workers_may_join_and_leave(run, model, fill, tmp_path, out, monkeypatch):
     monkeypatch.setattr(dispatch, "FIRST_COMMIT_SECONDS", 0)
-    monkeypatch.setattr(batches, "MOST_FRAMES", 4)
-    archive, port = fill(tmp_path / "a", [f"{number}.jpg" for number in range(150)]), servers.free_port()
+    archive = fill(tmp_path / "a", [*(f"{number}.jpg" for number in range(39)), "wait.jpg"])
+    port = servers.free_port()
     address = f"tcp://127.0.0.1:{port}"
     with ThreadPoolExecutor(1) as thread, ExitStack() as stack:
         stack.enter_context(servers.dask_scheduler(port))
-        summary = thread.submit(score, paper_model, archive, out, scheduler=address)
-        with servers.dask_worker(address) as first:
-            servers.wait_until(lambda: len(files_of(out, "frames")) > 1, "the first rows")
+        summary = thread.submit(score, model, archive, out, scheduler=address)
+        with servers.dask_worker(address, env=faulty_environment()) as first:
+            servers.wait_until((archive / "wait.jpg.waiting").exists, "the first worker to be halfway")
             [child] = psutil.Process(first.pid).children()
-        assert not summary.done()
         stack.enter_context(servers.dask_worker(address))
-        assert summary.result(90).frames == 150
+        assert summary.result(90).frames == 40
     assert not child.is_running() or child.status() == psutil.STATUS_ZOMBIE
     run(archive, tmp_path / "undisturbed")
     assert read_all(out) == read_all(tmp_path / "undisturbed")
@@ -100,15 +101,21 @@ def test_a_worker_with_another_version_is_refused(run, archive, out, monkeypatch
         run(archive, out)
 
 
-def test_a_failure_is_raised_only_once_the_other_tasks_have_ended(scheduler, tmp_path):
-    def task(path):
-        if path is None:
-            raise GabormarkError("bad input")
-        time.sleep(1)
-        path.touch()
+@pytest.mark.parametrize("error", [GabormarkError, ZeroDivisionError, KeyboardInterrupt])
+def test_any_failure_is_raised_only_once_the_running_tasks_have_ended(scheduler, tmp_path, error):
+    def task():
+        while not (tmp_path / "failed").exists():
+            time.sleep(0.01)
+        time.sleep(0.1)
+        (tmp_path / "late").touch()
 
-    with open_cluster(scheduler=scheduler) as cluster, pytest.raises(GabormarkError, match="bad input"):
-        list(cluster.map_unordered(task, [None, tmp_path / "late"]))
+    def items():
+        yield task
+        (tmp_path / "failed").touch()
+        raise error
+
+    with open_cluster(scheduler=scheduler) as cluster, pytest.raises(error):
+        list(cluster.map_unordered(operator.call, items()))
     assert (tmp_path / "late").exists()
 
 
@@ -130,7 +137,7 @@ def test_a_local_cluster_stays_on_loopback_and_replaces_a_dead_worker():
     assert set(psutil.Process().children()) <= before
 
 
-def test_one_more_run_mends_a_kill_of_any_process(paper_model, tmp_path):
-    tally = kills.campaign(paper_model, str(tmp_path), kills=len(kills.VICTIMS), stills=60)
+def test_one_more_run_mends_a_kill_of_any_process(model, tmp_path):
+    tally = kills.campaign(model, str(tmp_path), kills=len(kills.VICTIMS), stills=60)
     assert set(tally.kills) == set(kills.VICTIMS)
     assert tally.rounds and tally.reads and not tally.faults

@@ -17,8 +17,9 @@ from gabormark.commands.score import score
 from gabormark.data import storage
 from gabormark.data.model_file.container import read_model, write_model
 from gabormark.data.results import lease, publisher
-from gabormark.engine.scoring import dispatch
+from gabormark.engine.runner import dispatch
 from gabormark.errors import GabormarkError, UsageError
+from gabormark.sample import render_frame
 from tests.archive.videos import write_video
 from tests.scoring.reading import files_of, read_all, read_file, rows_of
 
@@ -57,13 +58,13 @@ def test_results_outlive_their_source(run, fill, anywhere):
     assert read_all(out) == before
 
 
-def test_a_frames_rows_do_not_depend_on_its_batch(auto_model, scheduler, sample_folder, picture, tmp_path):
-    large = [path.read_bytes() for path in sorted((sample_folder / "test").iterdir())[:3]]
+def test_a_frames_rows_do_not_depend_on_its_batch(model, scheduler, picture, tmp_path):
+    large = [render_frame(number, (640, 360)).jpeg() for number in range(3)]
     archive = tmp_path / "a"
     for number, data in reversed(list(enumerate([large[0], picture(0), large[1], large[2], picture(1)]))):
         storage.write_bytes(f"{archive}/{number}.jpg", data)
-        score(auto_model, archive, tmp_path / "singly", scheduler=scheduler)
-    score(auto_model, archive, tmp_path / "together", workers=1)
+        score(model, archive, tmp_path / "singly", scheduler=scheduler)
+    score(model, archive, tmp_path / "together", workers=1)
     assert read_all(tmp_path / "singly") == read_all(tmp_path / "together")
 
 
@@ -105,7 +106,7 @@ def test_a_failed_source_is_retried_on_request(run, archive, out, picture):
 
 
 def test_small_runs_top_up_a_part_until_it_is_full(run, fill, out, tmp_path, monkeypatch):
-    monkeypatch.setattr(publisher, "PART_ROWS", 80)  # a frame has 22, with its entry in the ledger
+    monkeypatch.setattr(publisher, "PART_ROWS", 80)  # a frame has 23, with its entry in the ledger
     for number in range(9):
         run(fill(tmp_path / "a", [f"{number}.jpg"]), out)
     assert sorted(len(read_file(out, "frames", name)) for name in files_of(out, "frames")) == [0, 1, 4, 4]
@@ -139,10 +140,10 @@ def test_other_settings_need_a_choice(run, archive, out, fill, undisturbed):
 
 
 def test_another_model_needs_a_choice_and_other_landmarks_are_refused(
-    run, archive, out, paper_model, scheduler, tmp_path
+    run, archive, out, model, scheduler, tmp_path
 ):
     run(archive, out)
-    model, other = read_model(str(paper_model)), str(tmp_path / "other.model")
+    model, other = read_model(str(model)), str(tmp_path / "other.model")
     write_model(replace(model, landmarks=tuple("abcd")), other)
     with pytest.raises(GabormarkError, match="this model finds a, b, c, d"):
         score(other, archive, out, on_change="rescore", scheduler=scheduler)
@@ -227,16 +228,14 @@ def test_a_run_may_stop_at_any_write(run, fill, tmp_path, monkeypatch, undisturb
     assert allowed > 15
 
 
-def test_a_worker_whose_disk_is_full_loses_nothing(
-    command, run, paper_model, archive, out, fill, undisturbed
-):
+def test_a_worker_whose_disk_is_full_loses_nothing(command, run, model, archive, out, fill, undisturbed):
     def limit_file_size():
         resource.setrlimit(resource.RLIMIT_FSIZE, (4000, resource.RLIM_INFINITY))
 
     run(archive, out)
     before = read_all(out)
     fill(archive, [f"new{number}.jpg" for number in range(12)])
-    done = command("score", paper_model, archive, "--out", out, "--workers", 1, preexec_fn=limit_file_size)
+    done = command("score", model, archive, "--out", out, "--workers", 1, preexec_fn=limit_file_size)
     assert done.returncode == 1 and "Cannot write" in done.stderr and "Traceback" not in done.stderr
     assert read_all(out) == before
     run(archive, out)
@@ -248,8 +247,14 @@ def test_a_reader_during_a_rescore_sees_each_frame_once(run, fill, anywhere, mon
     monkeypatch.setattr(publisher, "PART_ROWS", 400)
     archive, out = fill(f"{anywhere}/in", [f"{number}.jpg" for number in range(80)]), f"{anywhere}/out"
     run(archive, out)
-    writer = threading.Thread(target=run, args=(archive, out), kwargs={"top_k": 1, "on_change": "rescore"})
-    writer.start()
-    while writer.is_alive():
-        assert len(read_all(out)["frames"]) == 80
+    move, moving, counts = storage.move, threading.Lock(), []
+
+    def move_and_read(source, target):
+        with moving:
+            move(source, target)
+            counts.append(len(read_all(out)["frames"]))
+
+    monkeypatch.setattr(storage, "move", move_and_read)
+    run(archive, out, top_k=1, on_change="rescore")
+    assert len(counts) >= 8 and set(counts) == {80}
     assert len(rows_of(out, "candidates")) == 4 * 80

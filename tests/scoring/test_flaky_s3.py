@@ -45,11 +45,11 @@ def flaky_endpoint(s3_bucket):
     assert next(requests) > 50
 
 
-def test_passing_errors_change_nothing(command, run, paper_model, fill, s3, flaky_endpoint, out, tmp_path):
+def test_passing_errors_change_nothing(command, run, model, fill, s3, flaky_endpoint, out, tmp_path):
     archive = fill(f"{s3}/in", [f"{number}.jpg" for number in range(20)])
     storage.write_bytes(f"{archive}/clip.mp4", write_video(tmp_path / "clip.mp4", 10).read_bytes())
     environment = os.environ | {"AWS_ENDPOINT_URL": flaky_endpoint}
-    done = command("score", paper_model, archive, "--out", f"{s3}/out", "--workers", 1, env=environment)
+    done = command("score", model, archive, "--out", f"{s3}/out", "--workers", 1, env=environment)
     assert done.returncode == 0, done.stderr
     run(archive, out)
     assert read_all(f"{s3}/out") == read_all(out)

@@ -9,15 +9,16 @@ import pytest
 from gabormark.commands import score as job
 from gabormark.data import storage
 from gabormark.engine.isolation import Child, pack, unpack
+from gabormark.engine.runner import dispatch
 from gabormark.errors import GabormarkError
 from tests.archive.videos import write_video
 from tests.scoring.reading import rows_of
 
 
 @pytest.fixture
-def run(paper_model, faulty_cluster, monkeypatch):
-    monkeypatch.setattr(job, "RETRY_SECONDS", (0.01, 0.02))
-    return partial(job.score, paper_model, scheduler=faulty_cluster)
+def run(model, faulty_cluster, monkeypatch):
+    monkeypatch.setattr(dispatch, "RETRY_SECONDS", (0.01, 0.02))
+    return partial(job.score, model, scheduler=faulty_cluster)
 
 
 def errors(out):
@@ -25,7 +26,8 @@ def errors(out):
 
 
 def test_only_the_file_that_crashes_or_hangs_fails(run, archive, out, fill):
-    summary = run(fill(archive, ["crash.jpg", "hang.jpg", "odd.jpg", "once.jpg"]), out, timeout=2)
+    summary = run(fill(archive, ["crash.jpg", "hang.jpg", "odd.jpg", "once.jpg"]), out, timeout=60)
+    assert 0 < float((archive / "hang.jpg.limit").read_text()) <= 60
     assert (summary.frames, summary.failed) == (7, 3)
     assert errors(out) == {
         ("crash.jpg", 0): "it crashed its process (Segmentation fault)",

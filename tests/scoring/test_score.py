@@ -14,19 +14,22 @@ from threadpoolctl import threadpool_limits
 import gabormark
 from gabormark.commands.score import score
 from gabormark.data import storage
+from gabormark.data.archive import listing
 from gabormark.data.archive.stills import UnreadableSource, decode_still
+from gabormark.engine.runner import dispatch
 from gabormark.errors import GabormarkError, UsageError
 from tests.archive.videos import one_pass, write_video
+from tests.scoring.conftest import RELEASED
 from tests.scoring.reading import KEYS, files_of, read_all, read_dataset, read_file, rows_of
 
 
-def test_the_rows_are_those_of_locate(auto_model, scheduler, sample_folder, anywhere):
-    paths = sorted((sample_folder / "test").iterdir())[:3]
+def test_the_rows_are_those_of_locate(model, scheduler, archive, anywhere):
+    paths = sorted(archive.iterdir())[:3]
     for path in paths:
         storage.write_bytes(f"{anywhere}/in/{path.name}", path.read_bytes())
-    summary = score(auto_model, f"{anywhere}/in", f"{anywhere}/out", top_k=3, scheduler=scheduler)
+    summary = score(model, f"{anywhere}/in", f"{anywhere}/out", top_k=3, scheduler=scheduler)
     with threadpool_limits(1):  # as a worker has; more threads round differently
-        located = [gabormark.load(auto_model).locate(path, top_k=3) for path in paths]
+        located = [gabormark.load(model).locate(path, top_k=3) for path in paths]
     assert (summary.frames, summary.objects) == (3, sum(len(each.objects) for each in located))
     for dataset, keys in KEYS.items():
         expected = [row for each in located for row in getattr(each, dataset).to_pylist()]
@@ -34,8 +37,8 @@ def test_the_rows_are_those_of_locate(auto_model, scheduler, sample_folder, anyw
         assert rows_of(f"{anywhere}/out", dataset) == expected != []
 
 
-def test_locate_takes_a_path_bytes_or_an_array(paper_model, archive):
-    locator, path = gabormark.load(paper_model), archive / "0.jpg"
+def test_locate_takes_a_path_bytes_or_an_array(model, archive):
+    locator, path = gabormark.load(model), archive / "0.jpg"
     images = path, path.read_bytes(), decode_still(path.read_bytes())
     first, *others = (locator.locate(image).findings.candidates.tolist() for image in images)
     assert first and others == [first, first]
@@ -45,7 +48,7 @@ def test_locate_takes_a_path_bytes_or_an_array(paper_model, archive):
 
 def test_pandas_polars_and_duckdb_read_each_folder(run, archive, out):
     run(archive, out)
-    for dataset, count in {"frames": 6, "candidates": len(rows_of(out, "candidates")), "objects": 0}.items():
+    for dataset, count in {"frames": 6, "candidates": len(rows_of(out, "candidates")), "objects": 6}.items():
         folder = f"{out}/{dataset}"
         assert len(pd.read_parquet(folder)) == len(pl.read_parquet(folder)) == count
         assert duckdb.sql(f"select count(*) from read_parquet('{folder}/*')").fetchall() == [(count,)]
@@ -64,22 +67,22 @@ def test_a_missing_archive_is_refused_before_anything_is_written(run, anywhere):
     assert not storage.exists(f"{anywhere}/out")
 
 
-def test_the_command_records_bad_files_and_exits_with_3(command, paper_model, archive, out, picture):
+def test_the_command_records_bad_files_and_exits_with_3(command, model, archive, out, picture):
     (archive / "cut.JPG").write_bytes(picture(0)[:900])
     (archive / "notes.txt").write_text("not a picture")
     (archive / "kuva ä 写真.jpeg").write_bytes(picture(0))
-    done = command("score", paper_model, archive, "--out", out, "--workers", 1)
+    done = command("score", model, archive, "--out", out, "--workers", 1)
     assert (done.returncode, done.stderr) == (3, "")
     assert "Scored 7 frames" in done.stdout and "ignored: 1" in done.stdout and "cut.JPG: " in done.stdout
     [failed] = [row for row in rows_of(out) if row["status"] == "failed"]
     assert failed["source"] == "cut.JPG" and failed["error"] and failed["width"] is None
-    assert command("score", paper_model, archive, "--out", out).returncode == 0
+    assert command("score", model, archive, "--out", out).returncode == 0
 
 
 @pytest.mark.parametrize(
     "options",
     [{"top_k": 0}, {"min_confidence": 2}, {"every": 0}, {"timeout": 0}, {"on_change": "x"}, {"workers": 1},
-     {"objects_only": True}, {"since": "2026-01-01"}],
+     {"since": "2026-01-01"}],
 )  # fmt: skip
 def test_senseless_options_are_refused(run, archive, out, options):
     with pytest.raises(UsageError):
@@ -87,10 +90,11 @@ def test_senseless_options_are_refused(run, archive, out, options):
     assert not storage.exists(out)
 
 
-def test_objects_only_keeps_the_candidates_of_objects(auto_model, scheduler, sample_folder, tmp_path):
-    archive = sample_folder / "test" / "000[1-4].jpg"
+def test_objects_only_keeps_the_candidates_of_objects(model, scheduler, archive, tmp_path):
+    with pytest.raises(UsageError, match="would keep nothing"):
+        score(RELEASED / "paper.model", archive, tmp_path / "none", objects_only=True)
     for name, only in ("all", False), ("few", True):
-        score(auto_model, archive, tmp_path / name, objects_only=only, scheduler=scheduler)
+        score(model, archive, tmp_path / name, objects_only=only, scheduler=scheduler)
     expected = [row for row in rows_of(tmp_path / "all", "candidates") if row["object"]]
     assert rows_of(tmp_path / "few", "candidates") == expected != []
 
@@ -114,13 +118,13 @@ def test_a_region_is_searched_alone_and_changing_it_affects_new_sources(run, cat
     for camera in "gate", "yard":
         storage.write_bytes(f"{folder}/{camera}/2026-03-01/120000.jpg", picture(1))
     storage.write_bytes(f"{tmp_path}/crop/c.png", cv2.imencode(".png", grey[20:, 40:150])[1].tobytes())
-    summary = run(catalog(folder, regions={"gate": [40, 20, 150, 500], "yard": [200, 0, 300, 50]}), out)
-    assert "region lies outside the 160×120 frame" in summary.failures[0]
+    summary = run(catalog(folder, regions={"gate": [40, 20, 150, 500], "yard": [400, 0, 500, 50]}), out)
+    assert "region lies outside the 320×240 frame" in summary.failures[0]
     run(tmp_path / "crop", tmp_path / "cropped")
     whole, cropped = read_dataset(out, "candidates"), read_dataset(tmp_path / "cropped", "candidates")
     np.testing.assert_allclose(whole["x"], cropped["x"].to_numpy() + 40, atol=1e-3)
     np.testing.assert_allclose(whole["y"], cropped["y"].to_numpy() + 20, atol=1e-3)
-    assert rows_of(out)[0]["width"] == 160
+    assert rows_of(out)[0]["width"] == 320
     assert run(catalog(folder, regions={"gate": [0, 0, 50, 50]}), out).sources == 0
 
 
@@ -135,13 +139,13 @@ def test_a_window_reads_only_its_own_days_of_the_ledger(run, fill, catalog, out,
 
 
 @pytest.mark.parametrize("every", [1, 7])
-def test_a_split_video_gives_the_frames_of_one_pass(paper_model, faulty_cluster, tmp_path, anywhere, every):
+def test_a_split_video_gives_the_frames_of_one_pass(model, faulty_cluster, tmp_path, anywhere, every):
     video = write_video(tmp_path / "clip.mp4", 45, metadata={"creation_time": "2026-03-01T23:59:59Z"})
     storage.write_bytes(f"{anywhere}/in/clip.mp4", video.read_bytes())
     for index, grey in list(enumerate(one_pass(video)))[::every]:
         storage.write_bytes(f"{tmp_path}/stills/{index:03}.png", cv2.imencode(".png", grey)[1].tobytes())
-    score(paper_model, f"{anywhere}/in", f"{anywhere}/out", every=every, scheduler=faulty_cluster)
-    score(paper_model, tmp_path / "stills", tmp_path / "each", scheduler=faulty_cluster)
+    score(model, f"{anywhere}/in", f"{anywhere}/out", every=every, scheduler=faulty_cluster)
+    score(model, tmp_path / "stills", tmp_path / "each", scheduler=faulty_cluster)
     frames = rows_of(f"{anywhere}/out")
     assert [(row["frame"], row["offset_seconds"]) for row in frames] == [
         (index, pytest.approx(index / 25)) for index in range(0, 45, every)
@@ -166,3 +170,13 @@ def test_results_follow_an_archive_that_moved_with_them(run, fill, tmp_path):
     run(fill(tmp_path / "old/archive", ["a.jpg"]), tmp_path / "old/results")
     shutil.move(tmp_path / "old", tmp_path / "new")
     assert run(tmp_path / "new/archive", tmp_path / "new/results").skipped == 1
+
+
+def test_a_flat_folder_is_listed_in_turns_that_give_each_source_once(fill, tmp_path, out, model, monkeypatch):
+    monkeypatch.setattr(listing, "FILES_A_TURN", 5)
+    monkeypatch.setattr(dispatch, "FIRST_COMMIT_SECONDS", 0)
+    archive = fill(tmp_path / "a", names := [f"{number}.jpg" for number in range(23)])
+    first, later = listing.Listing(listing.Archive.at(str(archive))).turn([listing.Folder()])
+    assert (len(first), len(later)) == (5, 4)
+    assert score(model, archive, out, workers=1).frames == 23
+    assert [row["source"] for row in rows_of(out)] == sorted(names)

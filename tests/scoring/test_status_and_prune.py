@@ -6,10 +6,10 @@ from datetime import UTC, datetime
 import pytest
 
 from gabormark.commands.prune import prune
-from gabormark.commands.score import score
 from gabormark.commands.status import status
 from gabormark.data import storage
 from gabormark.errors import GabormarkError
+from gabormark.sample import render_frame
 from tests.archive.videos import write_video
 from tests.scoring.reading import files_of, read_all, rows_of
 
@@ -38,10 +38,11 @@ def test_status_shows_done_failed_pending_lineage_and_cameras(run, fill, catalog
     )
 
 
-def test_the_detection_rate_is_the_share_of_frames_with_an_object(auto_model, scheduler, sample_folder, out):
-    score(auto_model, sample_folder / "test" / "000*.jpg", out, scheduler=scheduler)
+def test_the_detection_rate_is_the_share_of_frames_with_an_object(run, archive, out):
+    (archive / "road.jpg").write_bytes(render_frame(1, (320, 240), vehicles=0).jpeg())
+    run(archive, out)
     [camera] = status(out).cameras
-    assert camera.detection_rate == len({row["source"] for row in rows_of(out, "objects")}) / 9 > 0
+    assert camera.detection_rate == 6 / 7
 
 
 def test_a_folder_with_no_results_is_named(out):
@@ -63,7 +64,7 @@ def test_pruned_frames_are_gone_and_are_not_scored_again(run, fill, catalog, any
     assert run("@cameras", out, top_k=1, on_change="rescore", retry_failed=True).sources == 3
     assert run(fill(folder, NAMES[:3], first=7) and "@cameras", out, top_k=1).frames == 0
     assert run("@cameras", out, top_k=1).sources == 0
-    for dataset in "frames", "candidates":
+    for dataset in "frames", "candidates", "objects":
         assert sorted({row["source"] for row in rows_of(out, dataset)}) == NAMES[3:]
     for file in storage.list_files(f"{out}/_state"):
         assert b"gate/2026" not in storage.read_bytes(f"{out}/_state/{file.name}")

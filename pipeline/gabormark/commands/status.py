@@ -20,7 +20,9 @@ from gabormark.data.results.lease import has_ended_here
 from gabormark.data.results.manifest import Holder, Lineage, Run
 from gabormark.data.results.results import Results, open_results
 from gabormark.engine.progress import show_progress
-from gabormark.engine.scoring.pending import Backlog, read_ledger
+from gabormark.engine.runner.job import Outcome
+from gabormark.engine.runner.shards import list_all
+from gabormark.engine.scoring import Scoring
 from gabormark.errors import GabormarkError
 
 REASONS_SHOWN = 10
@@ -113,12 +115,12 @@ class Status:
     def _lineage_lines(self) -> list[str]:
         return [
             f"  {_when(entry.since)}: {entry.recipe}, from {entry.model_location}, gabormark {entry.version}"
-            + " (in use)" * (index == self.current)
+            + (" (in use)" if index == self.current else "")
             for index, entry in enumerate(self.lineage)
         ]
 
     def _camera_lines(self) -> list[str]:
-        return ["Cameras:"] * bool(self.cameras) + [
+        return (["Cameras:"] if self.cameras else []) + [
             f"  {camera.name or '(unknown)'}: {camera.frames:,} frames, "
             f"{camera.detection_rate:.1%} with an object, the last at {_when(camera.last_frame)}"
             for camera in self.cameras
@@ -145,26 +147,27 @@ def status(options: StatusOptions) -> Status:
         runs=manifest.runs,
     )
     _count_rows(opened, found)
-    ledger = read_ledger(opened, None)
-    known, found.pruned_sources = ledger.count_sources()
+    known, found.pruned_sources = opened.ledger().count_sources()
     found.sources = known - found.pruned_sources
     if options.pending:
         try:
-            found.pending = sum(1 for _ in _backlog(opened).select(ledger, manifest))
+            found.pending = sum(1 for _ in list_all(_latest_job(opened), Outcome()))
         except GabormarkError as error:
             found.archive_error = str(error)
     return found
 
 
-def _backlog(results: Results) -> Backlog:
+def _latest_job(results: Results) -> Scoring:
     record = results.manifest.archive
     assert record
     location, zone = results.follow(record.location), ZoneInfo(record.zone)
     if record.cubes:
-        return Backlog(Archive(location, location), CubeStore.open(location))
+        return Scoring.into(results, Archive(location, location), CubeStore.open(location))
     pattern = PathPattern(record.pattern, zone) if record.pattern else None
     window = Window(record.since, record.until)
-    return Backlog(Archive(location, results.archive_root, record.glob, pattern, zone, window=window), None)
+    archive = Archive(location, results.archive_root, record.glob, pattern, zone, window=window)
+    archive.check_exists()
+    return Scoring.into(results, archive, None)
 
 
 def _count_rows(results: Results, found: Status) -> None:

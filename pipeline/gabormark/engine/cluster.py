@@ -15,7 +15,7 @@ import cloudpickle
 from gabormark.engine.processes import QUIET, WorkerProcesses
 from gabormark.engine.progress import show_progress
 from gabormark.engine.task import SHARED_VALUES, Shared, forget_shared, installed_version, run_task
-from gabormark.errors import GabormarkError, UsageError
+from gabormark.errors import GabormarkError
 
 if TYPE_CHECKING:
     from distributed import Client, Future
@@ -59,9 +59,9 @@ class Cluster:
             self._client.set_metadata([SHARED_VALUES, shared.client, shared.key], cloudpickle.dumps(value))
         return shared
 
-    def tasks(self) -> "closing[Tasks]":
-        """For work in which one result decides the next task."""
-        return closing(Tasks(self._client, self._check))
+    def tasks(self, settle_seconds: float = SETTLE_SECONDS) -> "closing[Tasks]":
+        """For work in which one result decides the next task. Closing waits for any that still run."""
+        return closing(Tasks(self._client, self._check, settle_seconds))
 
     def map(
         self, function: Callable[..., Result], items: Iterable[Any], *arguments: Any, description: str
@@ -95,13 +95,7 @@ class Cluster:
                     tasks.submit(pair[0], function, pair[1], *arguments)
                 if not tasks:
                     return
-                try:
-                    finished = tasks.next_finished()
-                except GabormarkError as error:
-                    if not isinstance(error, SchedulerUnavailable):
-                        tasks.settle()
-                    raise
-                yield finished
+                yield tasks.next_finished()
 
 
 @dataclass(frozen=True)
@@ -116,8 +110,8 @@ class _Task:
 class Tasks:
     """Tasks that are running. Made by `Cluster.tasks`."""
 
-    def __init__(self, client: "Client", check: Callable[[], None]) -> None:
-        self._client, self._check = client, check
+    def __init__(self, client: "Client", check: Callable[[], None], settle_seconds: float) -> None:
+        self._client, self._check, self._settle_seconds = client, check, settle_seconds
         self._running: dict[Future, _Task] = {}
         self._finished: queue.SimpleQueue[Future] = queue.SimpleQueue()
 
@@ -153,14 +147,12 @@ class Tasks:
             finally:
                 future.release()
 
-    def settle(self) -> None:
-        """After a failure, let the rest end. Dask cannot stop them, and they may write after a clean-up."""
-        deadline = time.monotonic() + SETTLE_SECONDS
-        while time.monotonic() < deadline and not all(future.done() for future in self._running):
-            time.sleep(0.02)
-
     def close(self) -> None:
+        """After any failure, let the rest end. Dask cannot stop them, and they may write after a clean-up."""
+        deadline = time.monotonic() + self._settle_seconds
         for future in self._running:
+            while not future.done() and self._client.status == "running" and time.monotonic() < deadline:
+                time.sleep(0.02)
             future.release()
 
     def _start(self, task: _Task) -> None:
@@ -199,13 +191,6 @@ def _lost_scheduler() -> SchedulerUnavailable:
     )
 
 
-def check_cluster_choice(workers: int | None, scheduler: str | None) -> None:
-    if workers is not None and scheduler is not None:
-        raise UsageError("Give --workers for a local cluster or --scheduler for an existing one, not both.")
-    if workers is not None and workers < 1:
-        raise UsageError(f"--workers must be at least 1, not {workers}.")
-
-
 def local_worker_count(workers: int | None) -> int:
     """`workers`, or else the cores that this process may use."""
     from dask.system import CPU_COUNT
@@ -216,7 +201,6 @@ def local_worker_count(workers: int | None) -> int:
 @contextmanager
 def open_cluster(workers: int | None = None, scheduler: str | None = None) -> Iterator[Cluster]:
     """Connect to `scheduler`, or else start `workers` local processes (one a core by default)."""
-    check_cluster_choice(workers, scheduler)
     with (
         _existing_cluster(scheduler) if scheduler else _local_cluster(local_worker_count(workers)) as cluster
     ):
@@ -271,7 +255,8 @@ def _connect(address: str) -> "Client":
             client.close()
         hint = " TLS needs DASK_DISTRIBUTED__COMM__TLS__CA_FILE, __CLIENT__CERT and __CLIENT__KEY."
         raise (SchedulerUnavailable if isinstance(error, OSError) else GabormarkError)(
-            f"Cannot connect to the Dask scheduler at {address}: {error}." + hint * address.startswith("tls:")
+            f"Cannot connect to the Dask scheduler at {address}: {error}."
+            + (hint if address.startswith("tls:") else "")
         ) from error
     return client
 

@@ -1,6 +1,7 @@
 """Local Dask workers, as child processes that are restarted when they die and that end with their parent.
 
-Dask's own nannies start workers through multiprocessing, which runs the user's script again in each.
+Dask's own will not do. `LocalCluster` starts workers through multiprocessing, which runs the user's script
+again in each. `SubprocessCluster` leaves its processes running when the client is killed.
 """
 
 import asyncio

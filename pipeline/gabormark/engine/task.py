@@ -30,7 +30,10 @@ _one_at_a_time = threading.Lock()
 
 @dataclass(frozen=True)
 class Shared:
-    """A handle to a value that the scheduler holds and each worker fetches once."""
+    """A handle to a value that the scheduler holds and each worker fetches once.
+
+    Dask's `scatter` loses the value with the workers that hold it, and a plugin outlives a killed client.
+    """
 
     client: str
     key: str

@@ -7,6 +7,14 @@ import time
 from pathlib import Path
 
 
+def _hang(location):
+    """Note the time limit and bring it forward, so that no test has to wait for it."""
+    left, _ = signal.getitimer(signal.ITIMER_REAL)
+    Path(f"{location}.limit").write_text(str(left))
+    signal.setitimer(signal.ITIMER_REAL, min(left, 0.01))
+    time.sleep(600)
+
+
 def _misbehave(location):
     name, tries = Path(location).name, Path(f"{location}.tries")
     if name.startswith("once") and not tries.exists():
@@ -15,7 +23,11 @@ def _misbehave(location):
     if name.startswith("crash"):
         os.kill(os.getpid(), signal.SIGSEGV)
     if name.startswith("hang"):
-        time.sleep(600)
+        _hang(location)
+    if name.startswith("wait"):
+        Path(f"{location}.waiting").touch()
+        while not Path(f"{location}.go").exists():
+            time.sleep(0.01)
     if name.startswith("odd"):
         raise ZeroDivisionError("nobody foresaw this")
 

@@ -5,12 +5,12 @@ import os
 import re
 import stat
 from collections import deque
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from datetime import UTC, tzinfo
 from fnmatch import fnmatchcase
-from itertools import islice, takewhile
+from itertools import takewhile
 from pathlib import Path
 from typing import NamedTuple
 
@@ -20,7 +20,8 @@ from gabormark.data.archive.source import Source, is_hidden, is_media
 from gabormark.errors import GabormarkError
 
 STREAMS_AT_ONCE = 16
-SOURCES_A_TURN = 10_000
+FILES_A_TURN = 20_000
+TURNS_THAT_FOLLOW = 8  # at most, from one turn
 
 _GLOB_SIGN = re.compile(r"[*?\[]")
 _NOT_UTF8 = re.compile("[\ud800-\udfff]")
@@ -65,6 +66,11 @@ class Archive:
             return cls(location, storage.parent(location), _GLOB_SIGN.sub(r"[\g<0>]", parts[-1]))
         return cls(location, location)
 
+    def check_exists(self) -> None:
+        """S3 has no folders, so there a missing archive only looks empty."""
+        if not storage.is_url(self.root) and not Path(self.root).is_dir():
+            raise GabormarkError(f"There is no archive at {self.root}. Give a folder, a glob or a file.")
+
     def location_of(self, name: str) -> str:
         return storage.join(self.root, name)
 
@@ -72,90 +78,120 @@ class Archive:
         """The camera and time in a source's path, each None if it gives none."""
         return (self.pattern and self.pattern.stamp(name)) or Stamp()
 
+    def camera_of(self, name: str) -> str | None:
+        return self.pattern.camera(name) if self.pattern else None
+
     def region_of(self, camera: str | None) -> Region | None:
         return self.regions.get(camera or "*") or self.regions.get("*")
 
 
-class Listing:
-    """An archive's sources, streamed in a fixed order. Memory follows the largest folder.
+class Folder(NamedTuple):
+    """Where a listing goes on: a folder, or what is left of a large one."""
 
-    Once it has been read, `ignored` counts files that are not media, and `unmatched` counts
-    files and folders that a window had to leave out because their paths do not fit the pattern.
+    name: str = ""  # below the archive's root, with a slash at its end
+    above: tuple[str, ...] = ()  # on a disk: the real paths of the folders that lead to it
+    files: str | None = None  # on a disk: some of its files' names, joined by slashes
+    after: str = ""  # on S3: the last key that has been listed
+    breadth: int = 1  # on S3: how many folders like it there would be if all branched alike
+
+
+class Listing:
+    """An archive's sources, listed in turns that any worker can take. Memory follows the largest folder.
+
+    `ignored` counts the files met that are not media, and `unmatched` counts files and folders
+    that a window had to leave out because their paths do not fit the pattern.
     """
 
-    def __init__(self, archive: Archive) -> None:
-        self.archive = archive
-        self.ignored = self.unmatched = 0
+    def __init__(self, archive: Archive, wants: Callable[[str], bool] = is_media) -> None:
+        self.archive, self._wants = archive, wants
+        self.ignored = self.unmatched = self._seen = 0
         self._pattern = archive.pattern if archive.window else None
         self._glob = _compile_glob(archive.glob) if archive.glob else None
         self._glob_parts = (archive.glob or "**").split("/")
 
     def __iter__(self) -> Iterator[Source]:
-        self.ignored = self.unmatched = 0
-        root = self.archive.root
-        if storage.is_url(root):
-            yield from _in_turns(self._bucket("", 1))
-        elif Path(root).is_dir():
-            yield from self._folder("", (Path(root).stat(),))
-        else:
-            raise GabormarkError(f"There is no archive at {root}. Give a folder, a glob or a file.")
-        if self.unmatched and self._pattern:
-            _log.warning(
-                "Left out %d paths that do not fit the pattern %s.", self.unmatched, self._pattern.text
-            )
+        self.archive.check_exists()
+        turns = [[Folder()]]
+        while turns:
+            sources, later = self.turn(turns.pop())
+            yield from sources
+            turns += reversed(later)
 
-    def _folder(self, folder: str, ancestors: tuple[os.stat_result, ...]) -> Iterator[Source]:
-        root = self.archive.root.rstrip("/") + "/"
-        files, folders = _read_folder(root + folder)
-        for name in files:
-            if self._wants_file(name := folder + name) and (status := _status(root + name)):
+    def turn(self, folders: list[Folder]) -> tuple[list[Source], list[list[Folder]]]:
+        """List about FILES_A_TURN files. Returns their sources, and the folders of the turns that follow."""
+        on_s3 = storage.is_url(self.archive.root)
+        at_once, left, self._seen = STREAMS_AT_ONCE if on_s3 else 1, deque(folders), 0
+        sources: list[Source] = []
+        with ThreadPoolExecutor(at_once) as threads:
+            while left and self._seen < FILES_A_TURN:
+                some = [left.popleft() for _ in range(min(at_once, len(left)))]
+                for found, below in threads.map(self._on_s3, some) if on_s3 else map(self._on_disk, some):
+                    sources += found
+                    left.extendleft(reversed(below))
+        rest, step = list(left), max(at_once, -(-len(left) // TURNS_THAT_FOLLOW))
+        return sources, [rest[start : start + step] for start in range(0, len(rest), step)]
+
+    def _on_disk(self, folder: Folder) -> tuple[list[Source], list[Folder]]:
+        path, below = f"{self.archive.root.rstrip('/')}/{folder.name}", []
+        if folder.files is None:
+            files, folders = _read_folder(path)
+            above = (*folder.above, os.path.realpath(path))
+            below = [
+                Folder(folder.name, files="/".join(files[start : start + FILES_A_TURN]))
+                for start in range(FILES_A_TURN, len(files), FILES_A_TURN)
+            ] + [
+                Folder(f"{folder.name}{name}/", above)
+                for name in folders
+                if self._wants_folder(folder.name + name) and os.path.realpath(path + name) not in above
+            ]
+        else:
+            files = folder.files.split("/")
+        sources = []
+        for file in files[:FILES_A_TURN]:
+            if self._wants_file(name := folder.name + file) and (status := _status(path + file)):
                 if stat.S_ISREG(status.st_mode):
-                    yield Source(
-                        name, status.st_size, status.st_mtime, f"{status.st_size}-{status.st_mtime_ns}"
-                    )
+                    version = f"{status.st_size}-{status.st_mtime_ns}"
+                    sources.append(Source(name, status.st_size, status.st_mtime, version))
                 else:
                     self.ignored += 1
-        for name in folders:
-            status = _status(root + name) if self._wants_folder(name := folder + name) else None
-            if status and not any(os.path.samestat(status, ancestor) for ancestor in ancestors):
-                yield from self._folder(f"{name}/", (*ancestors, status))
+        return sources, below
 
-    def _bucket(self, folder: str, breadth: int) -> Iterator[Iterator[Source]]:
-        """Go down level by level while that can rule folders out, or until there are enough to list at once.
-
-        `breadth` is how many folders like this one there would be if all branched alike.
-        """
+    def _on_s3(self, folder: Folder) -> tuple[list[Source], list[Folder]]:
+        """Go down level by level while that can rule folders out, or until there are enough for threads."""
         levels = len(list(takewhile(lambda part: part != "**", self._glob_parts)))
-        if self.archive.pattern and (self._pattern or breadth < STREAMS_AT_ONCE):
+        if self.archive.pattern and (self._pattern or folder.breadth < STREAMS_AT_ONCE):
             levels = max(levels, self.archive.pattern.depth)
-        if folder.count("/") >= levels:
-            yield self._pages(folder)
-            return
-        folders, files = storage.list_folder(self.archive.location_of(folder))
-        yield (_object(folder, file) for file in files if self._wants_file(folder + file.name))
-        for name in folders:
-            if self._wants_folder(folder + name):
-                yield from self._bucket(f"{folder}{name}/", breadth * len(folders))
+        if folder.name.count("/") >= levels:
+            return self._pages(folder)
+        folders, files = storage.list_folder(self.archive.location_of(folder.name))
+        return [_object(folder.name, file) for file in files if self._wants_file(folder.name + file.name)], [
+            Folder(f"{folder.name}{name}/", breadth=folder.breadth * len(folders))
+            for name in folders
+            if self._wants_folder(folder.name + name)
+        ]
 
-    def _pages(self, folder: str) -> Iterator[Source]:
+    def _pages(self, folder: Folder) -> tuple[list[Source], list[Folder]]:
         """Whenever a page ends outside the window, start the next one nearer to it."""
         from gabormark.data.storage import s3
 
-        location = self.archive.location_of(folder)
-        files, seen = s3.list_files(location), 0
-        while file := next(files, None):
-            seen += 1
-            if self._wants_file(name := folder + file.name):
-                yield _object(folder, file)
-            elif self._pattern and seen % s3.PAGE == 0:
+        sources = []
+        files = s3.list_files(self.archive.location_of(folder.name), after=folder.after)
+        for count, file in enumerate(files, 1):
+            if self._wants_file(name := folder.name + file.name):
+                sources.append(_object(folder.name, file))
+            elif self._pattern and count % s3.PAGE == 0:
                 skip = self._pattern.skip_to(name, self.archive.window)
-                if skip and skip.startswith(folder):
-                    files = s3.list_files(location, after=skip.removeprefix(folder))
+                if skip and skip.startswith(folder.name):
+                    return sources, [folder._replace(after=skip.removeprefix(folder.name))]
+            if count == FILES_A_TURN:
+                return sources, [folder._replace(after=file.name)]
+        return sources, []
 
     def _wants_file(self, name: str) -> bool:
+        self._seen += 1
         if self._glob and not self._glob.match(name):
             return False
-        if not is_media(name):
+        if not self._wants(name):
             self.ignored += 1
             return False
         if not name.isascii() and _NOT_UTF8.search(name):
@@ -174,19 +210,15 @@ class Listing:
         return stamp is not None and not self.archive.window.excludes(stamp)
 
 
-def _in_turns(streams: Iterator[Iterator[Source]]) -> Iterator[Source]:
-    """Read several streams at once in threads, for the pages of one come only one after another."""
+def files_in(folder: str, *suffixes: str) -> list[str]:
+    """The files of these types at any depth, without the hidden ones that systems leave behind."""
 
-    def read(stream: Iterator[Source]) -> tuple[list[Source], Iterator[Source]]:
-        return list(islice(stream, SOURCES_A_TURN)), stream
+    def wants(name: str) -> bool:
+        return name.lower().endswith(suffixes) and not is_hidden(name)
 
-    with ThreadPoolExecutor(STREAMS_AT_ONCE) as threads:
-        turns = deque(threads.submit(read, stream) for stream in islice(streams, STREAMS_AT_ONCE))
-        while turns:
-            sources, stream = turns.popleft().result()
-            following = [stream] if len(sources) == SOURCES_A_TURN else islice(streams, 1)
-            turns.extend(threads.submit(read, stream) for stream in following)
-            yield from sources
+    if not storage.is_url(folder) and not Path(folder).is_dir():
+        return []
+    return sorted(source.name for source in Listing(Archive(folder, folder), wants))
 
 
 def _is_file(location: str) -> bool:

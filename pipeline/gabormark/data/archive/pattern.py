@@ -76,6 +76,11 @@ class PathPattern:
         """What a source's path says, or None if it does not fit."""
         return self._read(self._file.fullmatch(name))
 
+    def camera(self, name: str) -> str | None:
+        """A stamp's camera, without the cost of reading its time."""
+        match = self._file.fullmatch(name) if self.has_camera else None
+        return match["camera"] if match else None
+
     def folder_stamp(self, folder: str) -> Stamp | None:
         """What holds for everything below a folder, or None if nothing there can fit."""
         depth = folder.count("/")

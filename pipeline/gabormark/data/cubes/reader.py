@@ -62,6 +62,13 @@ class CubeRow(NamedTuple):
         return self.source, self.frame, offset, self.camera or "", time, self.error or "", self.version
 
 
+class StagedCube(NamedTuple):
+    """A row that has no place yet, and the location of its chunk unless the frame failed."""
+
+    row: CubeRow
+    chunk: str | None
+
+
 def is_cubes(location: str) -> bool:
     """Whether there is a Zarr store here, as opposed to an archive."""
     return not is_media(location.rpartition("/")[2]) and storage.exists(storage.join(location, "zarr.json"))

@@ -1,15 +1,15 @@
 """Growing a cubes store, so that a run killed at any moment can be resumed.
 
-Only the client gives out rows, resizes arrays and writes columns. Each cube is one chunk,
-written by one worker. New rows count once the consolidated metadata, a single file, is replaced.
+Workers only stage cubes, each as the bytes of one chunk. The client gives out rows, moves the chunks into
+place and writes the columns. New rows count once the consolidated metadata, a single file, is replaced.
 """
 
 import asyncio
 import warnings
-from collections import defaultdict, deque
-from collections.abc import Iterable
-from concurrent.futures import Future, ThreadPoolExecutor
-from typing import TYPE_CHECKING, Any, Self
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import product
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import zarr
@@ -17,7 +17,6 @@ from zarr.abc.buffer import Buffer
 from zarr.storage import LocalStore
 
 from gabormark.data import storage
-from gabormark.data.archive.source import Source
 from gabormark.data.cubes.reader import (
     COLUMNS,
     FORMAT_VERSION,
@@ -26,12 +25,13 @@ from gabormark.data.cubes.reader import (
     VERSION_ATTRIBUTE,
     CubeRow,
     CubeStore,
+    StagedCube,
     filters_of,
     frame_size,
     is_cubes,
 )
-from gabormark.data.results.journal import read_manifest
-from gabormark.data.results.manifest import Holder
+from gabormark.data.results.journal import in_threads
+from gabormark.data.results.lease import Lease
 from gabormark.errors import GabormarkError
 
 if TYPE_CHECKING:
@@ -40,16 +40,14 @@ if TYPE_CHECKING:
 BLANK = complex(np.nan, np.nan)
 
 _COLUMN_CHUNK = 8192
-_WRITES_AT_ONCE = 3
 
 
 class _SyncedStore(LocalStore):
-    """Syncs each file, so that a power cut loses no cube, and the disk works while the workers compute."""
+    """Syncs each file, so that a power cut loses no row."""
 
     async def set(self, key: str, value: Buffer) -> None:
         self._check_writable()
-        data: Any = value.as_numpy_array().data  # `to_bytes` would copy it
-        await asyncio.to_thread(storage.write_bytes, str(self.root / key), data)
+        await asyncio.to_thread(storage.write_bytes, str(self.root / key), value.to_bytes())
 
 
 def _synced_store(location: str) -> Any:
@@ -76,115 +74,72 @@ def create_store(location: str, model: "Model", archive: str, every: int) -> Non
             )
 
 
-class ResponseWriter:
-    """A worker's side: writes each cube to its reserved row while the next ones are computed."""
-
-    def __init__(self, location: str, run: Holder | None) -> None:
-        self._location, self._run = location, run
-        self._responses: dict[str, Any] = {}
-        self._behind = ThreadPoolExecutor(_WRITES_AT_ONCE)
-        self._writing: deque[Future[None]] = deque()
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *error: object) -> None:
-        with self._behind:
-            for writing in self._writing:
-                writing.result()
-
-    def write(self, row: CubeRow, response: np.ndarray | None) -> None:
-        """None blanks the row."""
-        if len(self._writing) == _WRITES_AT_ONCE:
-            self._writing.popleft().result()
-        self._writing.append(self._behind.submit(self._write, row, response))
-
-    def _write(self, row: CubeRow, response: np.ndarray | None) -> None:
-        # A dead run's task can outlive it, and the next run gives the same rows to other frames.
-        manifest = read_manifest(self._location)
-        if manifest is None:
-            raise GabormarkError(
-                f"The workers cannot see {self._location}. Put it on S3 or on a shared disk."
-            )
-        if manifest.holder != self._run:
-            raise GabormarkError(f"Another run has taken over {self._location}.")
-        with storage.explained("write", self._location):
-            if row.group not in self._responses:
-                store, path = _synced_store(self._location), f"{row.group}/response"
-                # Otherwise Zarr would compare every cube with the fill value before writing it.
-                array = zarr.open_array(store, path=path, mode="r+").with_config({"write_empty_chunks": True})
-                self._responses[row.group] = array
-            # Given exactly a chunk's shape, Zarr makes no copy.
-            self._responses[row.group][row.row : row.row + 1] = BLANK if response is None else response[None]
-
-
 class CubeWriter:
-    """The client's side: `reserve` rows, `grow` the arrays, let workers fill them, then `commit`."""
+    """Gathers whole sources' cubes, and commits them."""
 
-    def __init__(self, location: str, model: "Model") -> None:
-        self._location, self._model = location, model
-        committed = CubeStore.open(location)
+    def __init__(self, lease: Lease, model: "Model") -> None:
+        self._lease, self._location, self._model = lease, lease.results, model
+        committed = CubeStore.open(self._location)
         self._rows = committed.rows()
+        self._staged: list[StagedCube] = []
         self.names = {frame_size(group): name for name, group in committed.groups.items()}
         self._lengths = {name: group["response"].shape[0] for name, group in committed.groups.items()}
-        with storage.explained("write", location):
-            self._root = zarr.open_group(_synced_store(location), mode="r+", use_consolidated=False)
+        with storage.explained("write", self._location):
+            self._root = zarr.open_group(_synced_store(self._location), mode="r+", use_consolidated=False)
             with warnings.catch_warnings(action="ignore"):  # that the lease's folder is no Zarr group
                 begun = set(self._root.group_keys()) - set(self._lengths)
             for name in begun:  # by a run that was killed
                 del self._root[name]
 
-    def holds(self, source: Source) -> bool:
-        return {row.version for row in self._rows.get(source.name, ())} == {source.version}
+    def __bool__(self) -> bool:
+        return bool(self._staged)
 
-    def reserve(self, source: Source, frames: Iterable[tuple[int, tuple[int, int]]]) -> dict[int, CubeRow]:
-        """A row for each frame number and size. A changed source gets its old rows back where they fit."""
-        old = {(row.group, row.frame): row.row for row in self._rows.get(source.name, ())}
-        rows = {}
-        for frame, size in frames:
-            if size not in self.names:
-                with storage.explained("write", self._location):
-                    self._create_group(size)
-            group = self.names[size]
-            if (row := old.get((group, frame))) is None:
-                row = self._lengths[group]
-                self._lengths[group] += 1
-            rows[frame] = CubeRow(group, row, *size, source.name, frame, source.version)
-        return rows
+    def add(self, staged: Iterable[StagedCube]) -> None:
+        self._staged += staged
 
-    def grow(self) -> None:
-        with storage.explained("write", self._location):
-            for name, length in self._lengths.items():
-                for column in ("response", *COLUMNS):
-                    array = self._array(name, column)
-                    if array.shape[0] != length:
-                        array.resize((length, *array.shape[1:]))
+    def plan(self) -> list[Any]:
+        """Workers have nothing to prepare for a commit."""
+        return []
 
-    def commit(self, sources: Iterable[Source], rows: list[CubeRow]) -> None:
-        """Record filled rows, and blank the ones that their sources no longer need."""
+    def commit(self, prepared: Sequence[Any]) -> None:
+        """A changed source gets its old rows back where they fit, and the others of them are blanked."""
+        self._lease.commit()  # fails if another run has taken over
+        frames, self._staged = sorted(self._staged, key=lambda each: (each.row.source, each.row.frame)), []
         old = {
-            (row.group, row.row): (source, row)
-            for source in sources
-            for row in self._rows.pop(source.name, ())
+            (row.source, row.frame, row.group): row._replace(version=version, error=REPLACED)
+            for name, version in {(row.source, row.version) for row, _ in frames}
+            for row in self._rows.pop(name, ())
         }
-        reused = [row for row in rows if (row.group, row.row) in old]
+        added, rewritten = [], []
         with storage.explained("write", self._location):
-            self._write_columns(row for row in rows if (row.group, row.row) not in old)
-            for row in reused:
-                del old[row.group, row.row]
-            with warnings.catch_warnings(
-                action="ignore"
-            ):  # that consolidation is not yet in the Zarr standard
+            for row, chunk in _with_sizes(frames):
+                group = self._group_for((row.width, row.height))
+                if earlier := old.pop((row.source, row.frame, group), None):
+                    rewritten.append((row._replace(group=group, row=earlier.row), chunk))
+                else:
+                    added.append((row._replace(group=group, row=self._lengths[group]), chunk))
+                    self._lengths[group] += 1
+            rewritten += [(row, None) for row in old.values()]
+            self._grow()
+            in_threads(lambda frame: self._place_chunk(*frame), added + rewritten)
+            self._write_columns(row for row, _ in added)
+            with warnings.catch_warnings(action="ignore"):  # that consolidation is not in the standard yet
                 zarr.consolidate_metadata(_synced_store(self._location))
-            for _, row in old.values():
-                self._array(row.group, "response")[row.row] = BLANK
             # A changed source counts as done once its old rows have its new version, so that comes last.
-            self._write_columns(
-                [
-                    *reused,
-                    *(row._replace(version=source.version, error=REPLACED) for source, row in old.values()),
-                ]
-            )
+            self._write_columns(row for row, _ in rewritten)
+
+    def _grow(self) -> None:
+        for (name, length), column in product(self._lengths.items(), ("response", *COLUMNS)):
+            if (array := self._array(name, column)).shape[0] != length:
+                array.resize((length, *array.shape[1:]))
+
+    def _place_chunk(self, row: CubeRow, staged: str | None) -> None:
+        """A row with no chunk reads as NaN."""
+        chunk = storage.join(self._location, row.group, "response", f"c.{row.row}.0.0.0.0")
+        if staged:
+            storage.move(staged, chunk)
+        else:
+            storage.delete(chunk)
 
     def _write_columns(self, rows: Iterable[CubeRow]) -> None:
         by_group = defaultdict(list)
@@ -200,6 +155,11 @@ class CubeWriter:
 
     def _array(self, group: str, name: str) -> Any:
         return self._root[f"{group}/{name}".lstrip("/")]
+
+    def _group_for(self, size: tuple[int, int]) -> str:
+        if size not in self.names:
+            self._create_group(size)
+        return self.names[size]
 
     def _create_group(self, size: tuple[int, int]) -> None:
         width, height = size
@@ -240,3 +200,11 @@ class CubeWriter:
             overwrite=True,
         )
         self.names[size], self._lengths[name] = name, 0
+
+
+def _with_sizes(frames: list[StagedCube]) -> Iterator[tuple[CubeRow, str | None]]:
+    """A failed frame takes the size of its source's other frames. With none, it can be in no group."""
+    sizes = {row.source: (row.width, row.height) for row, _ in frames if row.width}
+    for row, chunk in frames:
+        if size := (row.width, row.height) if row.width else sizes.get(row.source):
+            yield row._replace(width=size[0], height=size[1]), chunk

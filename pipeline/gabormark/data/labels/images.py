@@ -7,7 +7,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import product
 
 from gabormark.data import storage
-from gabormark.data.archive.source import STILL_EXTENSIONS, is_hidden
+from gabormark.data.archive.listing import files_in
+from gabormark.data.archive.source import STILL_EXTENSIONS
 
 _ANOTHER_MACHINE = re.compile(r"[A-Za-z]:/|/|\w+://")
 _UPLOAD_PREFIX = re.compile(r"^[0-9a-f]{8}-")
@@ -29,12 +30,6 @@ def relative_to(folder: str, file: str, name: str) -> str:
     """A name that starts beside a file, respelt to start from a folder above the file."""
     name, between = tidy(name), storage.parent(file).removeprefix(folder).strip("/")
     return name if _ANOTHER_MACHINE.match(name) else posixpath.join(between, name)
-
-
-def files_in(folder: str, *suffixes: str) -> list[str]:
-    """The files of these types at any depth, without the hidden ones that systems leave behind."""
-    names = (file.name for file in storage.list_files(folder) if file.name.lower().endswith(suffixes))
-    return sorted(name for name in names if not is_hidden(name))
 
 
 class StillsByStem:

@@ -4,6 +4,7 @@ import posixpath
 from os import PathLike
 
 from gabormark.data import storage
+from gabormark.data.archive.listing import files_in
 from gabormark.data.labels.assemble import assemble
 from gabormark.data.labels.draft import Draft
 from gabormark.data.labels.formats.coco import read_coco
@@ -15,7 +16,6 @@ from gabormark.data.labels.formats.labelme import read_labelme
 from gabormark.data.labels.formats.pts import read_pts
 from gabormark.data.labels.formats.table import read_table
 from gabormark.data.labels.formats.yolo import read_yolo
-from gabormark.data.labels.images import files_in
 from gabormark.data.labels.records import LabelSet
 from gabormark.errors import GabormarkError
 

@@ -1,21 +1,21 @@
 """What results know about themselves: what made them, which parts they hold, and who is writing."""
 
+from collections.abc import Iterable
 from datetime import datetime
 from typing import Annotated, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
 from gabormark.data import storage
+from gabormark.data.archive.listing import Archive
+from gabormark.data.archive.pattern import Stamp
 
 FORMAT_VERSION = 1
 STATE = "_state"
 UNDATED = "undated"
 EMPTY_PART = "empty"  # in every dataset, so that one with no rows still has its columns
 
-# In the order of publishing: a frame appears after what was found in it, and counts as done after that.
-Table = Literal["candidates", "objects", "frames", "ledger"]
-TABLES: tuple[Table, ...] = ("candidates", "objects", "frames", "ledger")
-
+Table = Annotated[str, Field(pattern=r"^[a-z]+$")]  # a dataset's name, or "ledger"
 OnChange = Literal["keep", "rescore"]
 PartName = Annotated[str, Field(pattern=r"^[\w-]+$")]
 
@@ -30,6 +30,10 @@ def staging_location(results: str, *names: str) -> str:
 
 def model_location(results: str, identity: str) -> str:
     return storage.join(results, STATE, "models", f"{identity}.model")
+
+
+def _pattern_key(archive: Archive) -> str:
+    return f"{archive.pattern and archive.pattern.text} {archive.zone}"
 
 
 class _Record(BaseModel):
@@ -47,7 +51,7 @@ class Recipe(_Record):
 
     def __str__(self) -> str:
         options = f"--top-k {self.top_k} --min-confidence {self.min_confidence:g} --every {self.every}"
-        return f"model {self.model} with {options}" + " --objects-only" * self.objects_only
+        return f"model {self.model} with {options}" + (" --objects-only" if self.objects_only else "")
 
 
 class Lineage(_Record):
@@ -65,6 +69,21 @@ class Period(_Record):
     pattern: str
     start: datetime
     end: datetime
+
+    @staticmethod
+    def of(archive: Archive, names: Iterable[str]) -> "Period | None":
+        """None if any path names no time."""
+        stamps = [archive.stamp(name) for name in names]
+        starts, ends = [each.time for each in stamps if each.time], [each.end for each in stamps if each.end]
+        if len(ends) < len(stamps):
+            return None
+        return Period(pattern=_pattern_key(archive), start=min(starts), end=max(ends))
+
+    def is_outside(self, archive: Archive) -> bool:
+        """Whether it is known to lie outside the archive's window."""
+        return self.pattern == _pattern_key(archive) and archive.window.excludes(
+            Stamp(None, self.start, self.end)
+        )
 
     @staticmethod
     def covering(periods: "list[Period | None]") -> "Period | None":

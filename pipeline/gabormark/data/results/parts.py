@@ -16,7 +16,6 @@ from gabormark.data.results import ledger
 from gabormark.data.results.journal import in_threads
 from gabormark.data.results.manifest import (
     EMPTY_PART,
-    TABLES,
     Part,
     Period,
     Step,
@@ -28,7 +27,7 @@ from gabormark.data.results.rows import SCHEMAS
 from gabormark.errors import GabormarkError
 
 ROW_GROUP = 1 << 17
-_SCHEMAS: dict[str, pa.Schema] = {**SCHEMAS, "ledger": ledger.SCHEMA}  # type: ignore[dict-item]
+_SCHEMAS = SCHEMAS | {"ledger": ledger.SCHEMA}  # a frame counts as done only after its rows have appeared
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,7 +38,8 @@ class Piece:
     day: str
     size: int  # rows, in all tables
     period: Period | None
-    homes: tuple[str, ...]  # the parts that hold older rows of its sources
+    homes: tuple[str, ...] = ()  # the parts that hold older rows of its sources
+    replaces: tuple[str, ...] = ()  # those sources
 
 
 @dataclass
@@ -126,8 +126,8 @@ def build_part(build: Build, results: str, folder: str) -> Built:
     had = build.base.rows if build.base else {}
     rows: dict[Table, int] = {}
     steps = []
-    for name in ("frames", "candidates", "objects", "ledger"):
-        is_closed = name in ("candidates", "objects") and "frames" not in rows
+    for name in sorted(_SCHEMAS, key=lambda name: name != "frames"):
+        is_closed = name not in ("frames", "ledger") and "frames" not in rows
         kept = removal.apply(name, read_part(results, None if is_closed else build.base, name))
         table = pa.concat_tables([kept, *(_unpack(bundle, name) for bundle in bundles)])
         if len(table) or (name in had and "frames" in rows):
@@ -190,7 +190,7 @@ def publication(parts: Iterable[Part], built: Sequence[Built]) -> dict[str, obje
     after = {part.name: part for part in parts} | {each.part.name: each.part for each in built}
     stages = (
         tuple(step for each in built if each.is_new == new for step in each.steps if step.table == table)
-        for table in TABLES
+        for table in _SCHEMAS
         for new in (False, True)
     )
     return {

@@ -1,14 +1,14 @@
 """Choosing the part that each staged piece goes into, and committing the parts once they are built."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 
 from gabormark.data import storage
 from gabormark.data.results.journal import in_threads
 from gabormark.data.results.lease import Lease
-from gabormark.data.results.ledger import Previous
 from gabormark.data.results.manifest import staging_location
-from gabormark.data.results.parts import Build, Built, Piece, new_part_name, publication
+from gabormark.data.results.parts import Build, Built, Piece, build_part, new_part_name, publication
 
 PART_ROWS = 500_000  # a part takes no new sources once its tables have this many rows together
 
@@ -19,25 +19,18 @@ class Publisher:
     def __init__(self, lease: Lease) -> None:
         self._lease = lease
         self._pieces: list[Piece] = []
-        self._replaced: dict[str, list[str]] = {}  # sources, by the part that holds their older rows
         self._refilled: Counter[str] = Counter()
         self._planned: list[Piece] = []
 
     def __bool__(self) -> bool:
         return bool(self._pieces)
 
-    def add(self, pieces: Iterable[Piece], replaced: Mapping[str, Previous]) -> None:
+    def add(self, pieces: Iterable[Piece]) -> None:
         self._pieces += pieces
-        for name, previous in replaced.items():
-            for part in previous.parts:
-                self._replaced.setdefault(part, []).append(name)
 
-    def plan(self) -> list[Build]:
-        """The parts to build. Do not call it again before they are committed."""
-        builds = {
-            part.name: Build(part.name, part, without=self._replaced.get(part.name, []))
-            for part in self._lease.manifest.parts
-        }
+    def plan(self) -> list[Callable[[], Built]]:
+        """A call that builds each changed part. Do not plan again before they are committed."""
+        builds = {part.name: Build(part.name, part) for part in self._lease.manifest.parts}
         by_day: dict[str, list[Build]] = {}
         for build in builds.values():
             if build.base and build.base.is_open:
@@ -49,8 +42,11 @@ class Publisher:
                 builds[target.name] = target
                 of_day.append(target)
             target.pieces.append(piece)
-        self._planned, self._pieces, self._replaced = self._pieces, [], {}
-        return [build for build in builds.values() if build.pieces or build.without]
+            for home in piece.homes:
+                builds[home].without += piece.replaces
+        self._planned, self._pieces = self._pieces, []
+        changed = (build for build in builds.values() if build.pieces or build.without)
+        return [partial(build_part, build, self._lease.results, self._lease.staging) for build in changed]
 
     def _target(self, piece: Piece, of_day: list[Build]) -> Build | None:
         """New sources top up any part. Changed ones go back to their own, or else into a new one.

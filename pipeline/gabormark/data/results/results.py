@@ -8,8 +8,10 @@ from typing import TYPE_CHECKING
 import pyarrow as pa
 
 from gabormark.data import storage
+from gabormark.data.archive.listing import Archive
 from gabormark.data.catalog.catalog import Location, resolve
-from gabormark.data.results.journal import read_manifest
+from gabormark.data.results.journal import in_threads, read_manifest
+from gabormark.data.results.ledger import Ledger
 from gabormark.data.results.manifest import Manifest, Part, Table, model_location
 from gabormark.data.results.parts import read_part
 from gabormark.errors import GabormarkError
@@ -72,6 +74,16 @@ class Results:
     def stream(self, table: Table, columns: Sequence[str] | None = None) -> Iterator[pa.Table]:
         """A whole dataset, one part at a time."""
         return (self.read(part, table, columns) for part in self.parts)
+
+    def ledger(self, archive: Archive | None = None) -> Ledger:
+        """With an archive, only the parts that its window reaches, so that a run's cost follows that."""
+        parts = [
+            part
+            for part in self.manifest.parts
+            if not (archive and part.period and part.period.is_outside(archive))
+        ]
+        tables = in_threads(lambda part: self.read(part, "ledger"), parts)
+        return Ledger({part.name: table for part, table in zip(parts, tables, strict=True)})
 
     def model(self, identity: str | None = None) -> "Model":
         """The results' own copy of a model named in the `model` column: by default, the one in use."""

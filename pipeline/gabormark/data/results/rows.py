@@ -1,57 +1,19 @@
-"""The three result tables, and how scored frames become their rows."""
+"""The datasets: their columns, and how scored frames become their rows."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from datetime import datetime
-from typing import Literal, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
 from gabormark.method.models.findings import CANDIDATE, NO_OBJECT, OBJECT, Findings
 
-Dataset = Literal["frames", "candidates", "objects"]
+if TYPE_CHECKING:
+    from gabormark.method.models.model import Model
 
 _KEY = [("source", pa.string()), ("frame", pa.int64())]
 _ORIGIN = [("camera", pa.string()), ("time", pa.timestamp("us", "UTC"))]
-
-
-def _floats(*names: str) -> list[tuple[str, pa.DataType]]:
-    return [(name, pa.float32()) for name in names]
-
-
-SCHEMAS: dict[Dataset, pa.Schema] = {
-    "frames": pa.schema(
-        [
-            *_KEY,
-            ("offset_seconds", pa.float64()),
-            ("width", pa.int32()),
-            ("height", pa.int32()),
-            ("model", pa.string()),
-            ("status", pa.string()),
-            ("error", pa.string()),
-            *_ORIGIN,
-        ]
-    ),
-    "candidates": pa.schema(
-        [
-            *_KEY,
-            ("landmark", pa.string()),
-            ("rank", pa.int16()),
-            *_floats("x", "y", "score", "confidence", "scale", "rotation"),
-            ("object", pa.int16()),
-            ("visible", pa.bool_()),
-            *_ORIGIN,
-        ]
-    ),
-    "objects": pa.schema(
-        [
-            *_KEY,
-            ("object", pa.int16()),
-            *_floats("probability", "x_min", "y_min", "x_max", "y_max", "scale", "rotation"),
-            *_ORIGIN,
-        ]
-    ),
-}
 
 
 class ScoredFrame(NamedTuple):
@@ -72,24 +34,33 @@ class ScoredFrame(NamedTuple):
         return 1 + (len(self.findings.candidates) + len(self.findings.objects) if self.findings else 0)
 
 
-def frames_table(frames: Sequence[ScoredFrame], model: str) -> pa.Table:
-    columns = {
-        name: [getattr(frame, name) for frame in frames] for name in ScoredFrame._fields if name != "findings"
+class Dataset(NamedTuple):
+    """A folder of Parquet files in results. `columns` takes frames that one model has scored."""
+
+    schema: pa.Schema
+    columns: Callable[[Sequence[ScoredFrame], "Model"], dict[str, Any]]
+
+    def table(self, frames: Sequence[ScoredFrame], model: "Model") -> pa.Table:
+        return pa.table(self.columns(frames, model), self.schema)
+
+
+def _frames(frames: Sequence[ScoredFrame], model: "Model") -> dict[str, Any]:
+    return {name: [getattr(frame, name) for frame in frames] for name in ScoredFrame._fields} | {
+        "model": [model.identity] * len(frames),
+        "status": ["ok" if frame.error is None else "failed" for frame in frames],
     }
-    columns["model"] = [model] * len(frames)
-    columns["status"] = ["ok" if frame.error is None else "failed" for frame in frames]
-    return pa.table(columns, SCHEMAS["frames"])
 
 
-def candidates_table(frames: Sequence[ScoredFrame], landmarks: Sequence[str]) -> pa.Table:
+def _candidates(frames: Sequence[ScoredFrame], model: "Model") -> dict[str, Any]:
     columns = _columns(frames, "candidates", CANDIDATE)
-    columns["landmark"] = pa.array(landmarks, pa.string()).take(columns["landmark"])
-    columns["object"] = pa.array(columns["object"], mask=columns["object"] == NO_OBJECT)
-    return pa.table(columns, SCHEMAS["candidates"])
+    return columns | {
+        "landmark": pa.array(model.landmarks, pa.string()).take(columns["landmark"]),
+        "object": pa.array(columns["object"], mask=columns["object"] == NO_OBJECT),
+    }
 
 
-def objects_table(frames: Sequence[ScoredFrame]) -> pa.Table:
-    return pa.table(_columns(frames, "objects", OBJECT), SCHEMAS["objects"])
+def _objects(frames: Sequence[ScoredFrame], model: "Model") -> dict[str, Any]:
+    return _columns(frames, "objects", OBJECT)
 
 
 def _columns(frames: Sequence[ScoredFrame], kind: str, dtype: np.dtype) -> dict[str, pa.Array | np.ndarray]:
@@ -103,3 +74,45 @@ def _columns(frames: Sequence[ScoredFrame], kind: str, dtype: np.dtype) -> dict[
         name: pa.array([getattr(frame, name) for frame in found], type_).take(owners)
         for name, type_ in _KEY + _ORIGIN
     }
+
+
+def _schema(**types: str) -> pa.Schema:
+    return pa.schema([*_KEY, *types.items(), *_ORIGIN])
+
+
+def _floats(*names: str) -> dict[str, str]:
+    return dict.fromkeys(names, "float32")
+
+
+# A dataset that is added here is staged, published, replaced and pruned with the others.
+# They are published in this order, so that a frame appears after what was found in it.
+DATASETS = {
+    "candidates": Dataset(
+        _schema(
+            landmark="string",
+            rank="int16",
+            **_floats("x", "y", "score", "confidence", "scale", "rotation"),
+            object="int16",
+            visible="bool",
+        ),
+        _candidates,
+    ),
+    "objects": Dataset(
+        _schema(
+            object="int16", **_floats("probability", "x_min", "y_min", "x_max", "y_max", "scale", "rotation")
+        ),
+        _objects,
+    ),
+    "frames": Dataset(
+        _schema(
+            offset_seconds="float64",
+            width="int32",
+            height="int32",
+            model="string",
+            status="string",
+            error="string",
+        ),
+        _frames,
+    ),
+}
+SCHEMAS = {name: dataset.schema for name, dataset in DATASETS.items()}

@@ -6,11 +6,12 @@ from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 
 from gabormark.data import storage
+from gabormark.data.archive.listing import files_in
 from gabormark.data.archive.stills import UnreadableSource, still_size
 from gabormark.data.labels.annotations import Annotation, box, from_fractions, numbered, polygon
 from gabormark.data.labels.draft import Draft
 from gabormark.data.labels.formats.documents import Record, at_place, read_text, validated
-from gabormark.data.labels.images import StillsByStem, files_in, tidy
+from gabormark.data.labels.images import StillsByStem, tidy
 from gabormark.data.yaml_file import read_yaml
 from gabormark.errors import GabormarkError
 

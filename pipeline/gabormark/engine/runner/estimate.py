@@ -2,15 +2,15 @@
 
 import random
 import time
-from collections.abc import Iterable
 from contextlib import closing
 from dataclasses import dataclass, field, replace
 from itertools import islice
 
 from gabormark.engine.isolation import Child, pack, unpack
-from gabormark.engine.scoring.batches import frame_count
-from gabormark.engine.scoring.reader import Reader, split
-from gabormark.engine.scoring.work import Pending, Reading, Unreached
+from gabormark.engine.runner.batches import frame_count
+from gabormark.engine.runner.job import Job, Outcome, Pending
+from gabormark.engine.runner.reader import Reader, split
+from gabormark.engine.runner.shards import list_all
 
 TRIAL_STILLS, TRIAL_VIDEOS, TRIAL_FRAMES = 16, 2, 20
 
@@ -52,33 +52,33 @@ def _weight(pending: Pending) -> int:
     return pending.source.size if pending.source.is_video else 1
 
 
-def estimate(backlog: Iterable[Pending], reading: Reading) -> Estimate:
+def estimate(job: Job, outcome: Outcome) -> Estimate:
     stills, videos, chance, found = _Sample(TRIAL_STILLS), _Sample(TRIAL_VIDEOS), random.Random(0), Estimate()
-    for pending in backlog:
+    for pending in list_all(job, outcome):
         (videos if pending.source.is_video else stills).offer(pending, chance)
         found.again += pending.previous is not None
         found.size += pending.source.size
     with closing(Child()) as child:
         for sample in stills, videos:
             if weight := sum(map(_weight, sample.kept)):
-                frames, seconds = unpack(child.run(pack(_trial, sample.kept, reading)))
+                frames, seconds = unpack(child.run(pack(_trial, sample.kept, job)))
                 found.frames += round(frames * sample.weight / weight)
                 found.seconds += seconds * sample.weight / weight
     return replace(found, stills=stills.seen, videos=videos.seen)
 
 
-def _trial(sample: list[Pending], reading: Reading) -> tuple[int, float]:
+def _trial(sample: list[Pending], job: Job) -> tuple[int, float]:
     """In the isolated process: the sources' frames, and the seconds that all of them would take."""
-    reader, frames, seconds = Reader(reading), 0, 0.0
+    reader, frames, seconds = Reader(job), 0, 0.0
     if not sample[0].source.is_video:
         list(reader.frames(sample[:1]))  # the first frame of a size pays for plans and buffers
         return len(sample), len(sample) * _seconds_a_frame(reader, sample)
     for pending in sample:
-        portions = split(pending.source, reading) if pending.portions is None else pending.portions
-        if portions and not isinstance(portions, Unreached):
-            count = sum(map(frame_count, portions))
+        video = split(job, pending) if pending.portions is None else pending
+        if isinstance(video, Pending) and video.portions:
+            count = sum(map(frame_count, video.portions))
             frames += count
-            seconds += count * _seconds_a_frame(reader, [pending._replace(portions=portions)])
+            seconds += count * _seconds_a_frame(reader, [video])
     return frames, seconds
 
 

@@ -1,0 +1,75 @@
+"""The job of `cubes`: compute each frame's cube, and stage it as a chunk."""
+
+import uuid
+from collections import deque
+from collections.abc import Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from gabormark.data import storage
+from gabormark.data.archive.source import Source
+from gabormark.data.archive.stills import UnreadableSource, check_size, still_size
+from gabormark.data.cubes.reader import CubeRow, CubeStore, StagedCube, is_cubes
+from gabormark.data.results.manifest import staging_location
+from gabormark.engine.runner.job import Job, Outcome, Pending, Step, Stepped, not_shared
+from gabormark.engine.runner.reader import MAX_STILL_BYTES
+from gabormark.method.gabor.cube import Sampling, compute_cube
+
+WRITES_AT_ONCE = 3  # while the next cubes are computed
+
+
+@dataclass(frozen=True, kw_only=True)
+class Storing(Job):
+    sampling: Sampling
+
+    def select(self, sources: list[Source]) -> list[Pending]:
+        versions = self.remembered(self._read_versions)
+        return [Pending(source) for source in sources if versions.get(source.name) != {source.version}]
+
+    def _read_versions(self) -> dict[str, set[str]]:
+        self._check_shared()
+        return {name: {row.version for row in rows} for name, rows in CubeStore.open(self.out).rows().items()}
+
+    def _check_shared(self) -> None:
+        if not is_cubes(self.out):
+            raise not_shared(self.out)
+
+    def step(self) -> Step:
+        self._check_shared()
+        return lambda frame: compute_cube(frame.pixels, self.sampling)
+
+    def stage(self, frames: Iterator[Stepped], label: str, outcome: Outcome) -> None:
+        writing: deque[Future[None]] = deque()
+        with ThreadPoolExecutor(WRITES_AT_ONCE) as behind:
+            for (source, *_), frame, cube in frames:
+                outcome.count(source.name, frame)
+                chunk = cube and staging_location(self.out, self.staging, uuid.uuid4().hex)
+                if cube:
+                    if len(writing) == WRITES_AT_ONCE:
+                        writing.popleft().result()
+                    writing.append(behind.submit(storage.write_bytes, chunk, _chunk_of(cube.response)))
+                width, height = cube.frame_size if cube else self._size_in_header(source)
+                origin = frame.offset_seconds, frame.camera, frame.time
+                row = CubeRow(
+                    "", 0, width, height, source.name, frame.index, source.version, *origin, frame.error
+                )
+                outcome.staged.append(StagedCube(row, chunk))
+        for write in writing:
+            write.result()
+
+    def _size_in_header(self, source: Source) -> tuple[int, int]:
+        """Of a still that failed, or zeros."""
+        if not source.is_video and source.size <= MAX_STILL_BYTES:
+            with suppress(UnreadableSource, storage.StorageError):
+                check_size(*(size := still_size(storage.read_bytes(self.archive.location_of(source.name)))))
+                return size
+        return 0, 0
+
+
+def _chunk_of(response: np.ndarray) -> Any:
+    """Zarr's uncompressed chunk is the array's little-endian bytes. `tobytes` would copy them."""
+    return np.ascontiguousarray(response, "<c8").reshape(-1).view(np.uint8).data

@@ -1,0 +1,76 @@
+"""Cutting shards into batches: long enough to hide Dask's cost, and short toward the end."""
+
+from collections import deque
+
+from gabormark.engine.runner.job import Outcome, Pending, Portion
+from gabormark.engine.runner.shards import Listed, Shard
+
+BATCH_SECONDS = 10.0
+FEWEST_FRAMES, FIRST_FRAMES, MOST_FRAMES = 8, 32, 8000
+MOST_BYTES = 1 << 30  # so that a folder of far larger pictures does not make one batch last for hours
+BATCHES_AHEAD = 3  # for each worker
+
+
+def frame_count(portion: Portion) -> int:
+    return len(portion.wanted()) if hasattr(portion, "wanted") else 1
+
+
+class Batches:
+    """The work that has been listed and not yet handed out."""
+
+    def __init__(self) -> None:
+        self.videos: deque[Pending] = deque()  # not yet split
+        self._shards: deque[Shard] = deque()
+        self._stills = 0
+        self._portions: deque[tuple[Pending, Portion]] = deque()
+        self._frames = FIRST_FRAMES
+
+    def add(self, listed: Listed) -> None:
+        self.videos += listed.videos
+        self._shards += listed.stills
+        self._stills += sum(shard.stop - shard.first for shard in listed.stills)
+
+    def add_split(self, pending: Pending) -> None:
+        self._portions.extend((pending, portion) for portion in pending.portions or ())
+
+    def useful_workers(self, workers: int) -> int:
+        """How many of these workers would have enough to do to be worth starting."""
+        return workers if self.videos else min(workers, -(-self._stills // FIRST_FRAMES))
+
+    def runs_low(self, workers: int) -> bool:
+        return self._stills + len(self.videos) < BATCHES_AHEAD * workers * self._frames
+
+    def learn(self, outcome: Outcome) -> None:
+        """Aim at BATCH_SECONDS, by steps, since a batch of broken or tiny files says little of the next."""
+        frames = BATCH_SECONDS * (outcome.frames + outcome.failed) / max(outcome.seconds, 1e-3)
+        self._frames = int(max(1, min(frames, 4 * self._frames, MOST_FRAMES)))
+
+    def take_stills(self, workers: int) -> list[Shard]:
+        """The next batch of stills, which is empty if there are none."""
+        frames = min(self._frames, max(FEWEST_FRAMES, self._stills // (BATCHES_AHEAD * workers)))
+        batch, size = [], 0.0
+        while self._shards and frames and size < MOST_BYTES:
+            shard = self._shards.popleft()
+            fitting = 1 + int((MOST_BYTES - size) / max(shard.source_bytes, 1))
+            count = min(shard.stop - shard.first, frames, fitting)
+            batch.append(shard._replace(stop=shard.first + count))
+            if shard.first + count < shard.stop:
+                self._shards.appendleft(shard._replace(first=shard.first + count))
+            frames, size, self._stills = (
+                frames - count,
+                size + count * shard.source_bytes,
+                self._stills - count,
+            )
+        return batch
+
+    def take_portions(self, workers: int) -> Pending | None:
+        """The next portions of one video."""
+        if not self._portions:
+            return None
+        most = len(self._portions) // (BATCHES_AHEAD * workers)
+        pending, first = self._portions.popleft()
+        portions, frames = [first], frame_count(first)
+        while len(portions) < most and frames < self._frames and self._portions[0][0] is pending:
+            portions.append(self._portions.popleft()[1])
+            frames += frame_count(portions[-1])
+        return pending._replace(portions=portions)

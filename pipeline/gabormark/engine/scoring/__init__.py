@@ -1,1 +1,0 @@
-"""The stages of `score`: find what is pending, cut it into batches, and score them on workers."""

@@ -1,0 +1,1 @@
+from tests.scoring.conftest import faulty_cluster  # noqa: F401 - a fixture
