@@ -143,7 +143,7 @@ def test_ranking_puts_objects_first_and_then_what_is_offered(random):
         random.random((2, 8, 3), np.float32),
     )
     (visible, offered), probabilities = random.random((2, 8, 3)) < 0.7, random.random(8, np.float32)
-    found = Detections(places, poses, probabilities, np.zeros(8, int), np.zeros(8, bool))
+    found = Detections(places, poses, probabilities, probabilities, np.zeros(8, int), np.zeros(8, bool))
     rows = ranked(
         found,
         objects,

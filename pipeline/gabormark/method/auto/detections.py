@@ -16,6 +16,7 @@ class Detections:
 
     points: np.ndarray
     poses: np.ndarray
+    scores: np.ndarray
     probabilities: np.ndarray
     looks: np.ndarray
     mirrored: np.ndarray
@@ -23,7 +24,14 @@ class Detections:
     @classmethod
     def none(cls, landmarks: int) -> "Detections":
         points, poses = np.empty((0, landmarks), np.complex64), np.empty(0, np.complex64)
-        return cls(points, poses, np.empty(0, np.float32), np.empty(0, int), np.empty(0, bool))
+        return cls(
+            points,
+            poses,
+            np.empty(0, np.float32),
+            np.empty(0, np.float32),
+            np.empty(0, int),
+            np.empty(0, bool),
+        )
 
     @classmethod
     def joined(cls, parts: Sequence["Detections"]) -> "Detections":

@@ -1,6 +1,6 @@
 """The `auto` preset's model: it searches a frame for each look, and turns what it finds into rows."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from math import ceil
@@ -25,6 +25,7 @@ from gabormark.method.shapes.alignment import as_points, misfits
 Sizes = tuple[float, float]  # the least and the greatest length of an object, in pixels
 
 _SPARE_SHAPES = 2  # beyond K, since some of their points fall outside the frame
+_SURE = 0.9  # the probability of an object that widens the sizes searched
 _MAP_PLACES = 300_000
 
 
@@ -115,12 +116,30 @@ class AutoModel(Model):
     def all_sizes(self) -> Sizes:
         return self.wider_sizes or self.sizes
 
+    @cached_property
+    def at_all_sizes(self) -> "AutoModel":
+        return self.sized(*self.all_sizes)
+
     def sized(self, least: float, greatest: float) -> "AutoModel":
         """The same model, searching for objects of these lengths in pixels."""
         if (least, greatest) == self.sizes:
             return self
         looks = tuple(look.sized(least, greatest) for look in self.looks)
         return replace(self, looks=looks, wider_sizes=self.all_sizes)
+
+    def sizes_for(self, greys: Iterable[np.ndarray]) -> Sizes:
+        """`sizes`, widened to either end of `all_sizes` if these frames hold a sure object out that way."""
+        (least, greatest), (smallest, largest) = self.sizes, self.all_sizes
+        for grey in greys if self.sizes != self.all_sizes else ():
+            found = self.at_all_sizes.search(self.prepare(grey), least_probability=_SURE)
+            lengths = self.lengths(found[found.probabilities >= _SURE])
+            least = smallest if (lengths < self.sizes[0]).any() else least
+            greatest = largest if (lengths > self.sizes[1]).any() else greatest
+        return least, greatest
+
+    def lengths(self, found: Detections) -> np.ndarray:
+        """In pixels, (N,)."""
+        return abs(found.poses) * np.array([look.detector.layout.length for look in self.looks])[found.looks]
 
     def find(self, grey: np.ndarray, *, top_k: int = 5, min_confidence: float = 0.0) -> Findings:
         frame = self.prepare(grey)
@@ -157,9 +176,8 @@ class AutoModel(Model):
         }
         found = self._detections(searched, width)
         if len(searched) > 1 or (searched and self.two_handed):
-            scores = np.concatenate([part.scores for part in searched.values()])
-            found = found[np.argsort(-scores, kind="stable")]
-            scored = int(np.isfinite(scores).sum())
+            found = found[np.argsort(-found.scores, kind="stable")]
+            scored = int(np.isfinite(found.scores).sum())
             found = found[np.delete(np.arange(len(found)), rivals(found[:scored], self.twins_apart))]
         return found
 
@@ -235,6 +253,7 @@ class AutoModel(Model):
             Detections(
                 points,
                 poses,
+                scores,
                 self.calibration(scores),
                 np.full(len(scores), look),
                 in_mirrored_half(points, width) if self.two_handed else np.zeros(len(scores), bool),

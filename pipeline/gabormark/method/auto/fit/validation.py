@@ -37,7 +37,9 @@ class HeldOut:
     def findings(self, calibration: Calibration) -> Findings:
         """As much of what `find` would give as measuring takes."""
         (scores, points, poses), every = self.found, np.ones(self.found.points.shape, bool)
-        found = Detections(points, poses, calibration(scores), np.zeros(len(scores), int), ~every[:, 0])
+        found = Detections(
+            points, poses, scores, calibration(scores), np.zeros(len(scores), int), ~every[:, 0]
+        )
         objects, ones = int((found.probabilities >= calibration.threshold).sum()), every.astype(np.float32)
         facts = {"ratio": ones, "confidence": ones, "visible": every, "offered": every}
         return ranked(found, objects, **facts, radius=1.0, top_k=len(every))
