@@ -1,5 +1,5 @@
 # Names for the sample that `make demo` renders. Add your own data beside them: see docs/catalog.md.
-version: 1
+version: 2
 
 archives:
   traffic:

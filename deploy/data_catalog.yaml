@@ -1,5 +1,5 @@
 # The stack's catalog. Edit the paths, the pattern and the schedules to suit your cameras.
-version: 1
+version: 2
 
 archives:
   cameras:

@@ -8,7 +8,7 @@ from gabormark.data.yaml_file import read_yaml
 from gabormark.errors import GabormarkError, UsageError
 
 CATALOG = """
-version: 1
+version: 2
 archives:
   gates:
     description: Both gates
@@ -19,6 +19,11 @@ archives:
     regions:
       01: [0, 100, 640, 480]
       "*": [0, 0, 320, 240]
+    ignore:
+      "*": [0, 0, 200, 20]
+      01: [[10, 30, 20, 40], [[0, 0], [9, 0], [0, 9.5]]]
+      02: [[0, 0], [9, 0], [9, 9], [0, 9]]
+    sizes: {01: [20, 80], "*": [40, 400]}
 labels:
   plates: {path: labels/plates.csv, images: ../photos, kind: plate}
 models:
@@ -74,6 +79,20 @@ def test_archive_has_its_regions_and_lookback(write):
     assert abs(datetime.now(UTC) - archive.window.since - timedelta(days=2)) < timedelta(minutes=5)
 
 
+def test_archive_has_what_each_camera_ignores_and_its_sizes(write):
+    write(CATALOG)
+    archive, clock = open_archive("@gates"), ((0, 0), (200, 0), (200, 20), (0, 20))
+    assert archive.ignored_in(None) == archive.ignored_in("03") == (clock,)
+    assert archive.ignored_in("01") == (
+        clock,
+        ((10, 30), (20, 30), (20, 40), (10, 40)),
+        ((0, 0), (9, 0), (0, 9.5)),
+    )
+    assert archive.ignored_in("02") == (clock, ((0, 0), (9, 0), (9, 9), (0, 9)))
+    assert [archive.sizes_of(camera) for camera in ("01", "02", None)] == [(20, 80), (40, 400), (40, 400)]
+    assert open_archive(".").sizes_of("01") is None
+
+
 def test_bounds_are_in_the_archives_zone_and_replace_the_lookback(write):
     write(CATALOG)
     window = open_archive("@gates", until=date(2026, 1, 2)).window
@@ -113,7 +132,7 @@ def test_durations():
         ("models: {a: {path: x}}", "@a is under `models`"),
         ("archive: {a: {path: x}}", "Did you mean `archives`"),
         ("archives: [a]", "no dash"),
-        ("version: 2", "format version 2"),
+        ("version: 3", "format version 3"),
         ("", "not a catalog"),
         ("archives: {a: {path: x, timezone: Mars}}", "Mars is not a time zone"),
         ("archives: {a: {path: x, lookback: 1d}}", "lookback needs a pattern"),
@@ -121,6 +140,13 @@ def test_durations():
         ("archives: {a: {path: x, pattern: '%Y%M%d'}}", "%m is the month"),
         ("archives: {a: {path: x, regions: {g: [0, 0, 9, 9]}}}", r"pattern with \{camera\}"),
         ("archives: {a: {path: x, regions: {'*': [9, 0, 5, 9]}}}", "x_min, y_min, x_max, y_max"),
+        ("archives: {a: {path: x, sizes: {g: [9, 90]}}}", r"pattern with \{camera\}"),
+        ("archives: {a: {path: x, sizes: [9, 90]}}", "`sizes` is given for each camera"),
+        ("archives: {a: {path: x, sizes: {'*': [0.5, 2]}}}", r"\[least, greatest\] in pixels"),
+        ("archives: {a: {path: x, ignore: {'*': [[0, 0], [9, 9]]}}}", "list boxes as"),
+        ("archives: {a: {path: x, ignore: {'*': [[50, 50, 20, 20]]}}}", "each minimum below its maximum"),
+        ("archives: {a: {path: x, ignore: {'*': [0.1, 0.1, 0.5, 0.5]}}}", "not in shares of the frame"),
+        ("archives: {a: {path: x, ignore: {'*': [0, 0, .inf, 9]}}}", "finite number"),
         ("archives:\n  a:\n    path: x\n  a:\n    path: y", "line 4: a is given twice"),
         ("archives:\n  a:\n    pattern: {camera}/%Y", "line 3: .* put quotes"),
         ("archives:\n\xa0\xa0a: {path: x}", "line 2: .* no-break space"),

@@ -38,6 +38,9 @@ class Region(NamedTuple):
     y_max: int
 
 
+Polygon = tuple[tuple[float, float], ...]  # Its corners in order, as x and y in the frame's pixels.
+
+
 @dataclass(frozen=True)
 class Archive:
     """Where sources are, which of them to take, and what their paths mean."""
@@ -49,6 +52,8 @@ class Archive:
     zone: tzinfo = UTC
     regions: Mapping[str, Region] = field(default_factory=dict)
     window: Window = field(default_factory=Window)
+    ignore: Mapping[str, tuple[Polygon, ...]] = field(default_factory=dict)  # where nothing is reported
+    sizes: Mapping[str, tuple[float, float]] = field(default_factory=dict)  # the least and greatest object
 
     @classmethod
     def at(cls, location: str) -> "Archive":
@@ -83,6 +88,13 @@ class Archive:
 
     def region_of(self, camera: str | None) -> Region | None:
         return self.regions.get(camera or "*") or self.regions.get("*")
+
+    def sizes_of(self, camera: str | None) -> tuple[float, float] | None:
+        return self.sizes.get(camera or "*") or self.sizes.get("*")
+
+    def ignored_in(self, camera: str | None) -> tuple[Polygon, ...]:
+        """What is ignored for every camera, and for this one."""
+        return self.ignore.get("*", ()) + self.ignore.get(camera or "", ())
 
 
 class Folder(NamedTuple):

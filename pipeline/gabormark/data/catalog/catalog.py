@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
     from gabormark.data.catalog.entries import ArchiveEntry, JobEntry, LabelsEntry
 
-FORMAT_VERSION = 1
+VERSIONS = ("1", "2")  # 2 only added keys, so both are read alike.
 FILE_NAME = "data_catalog.yaml"
 CATALOG_VARIABLE = "GABORMARK_CATALOG"
 
@@ -60,10 +60,9 @@ def open_archive(location: Location, *, since: Moment | None = None, until: Mome
         archive, lookback = Archive.at(resolve(location, "archives")), None
     else:
         entry: ArchiveEntry = read_catalog().entry("archives", name)
-        zone, lookback = ZoneInfo(entry.timezone), entry.lookback
-        archive = replace(
-            Archive.at(entry.path), pattern=entry.path_pattern(), zone=zone, regions=entry.regions
-        )
+        archive = replace(Archive.at(entry.path), pattern=entry.path_pattern(), zone=ZoneInfo(entry.timezone))
+        archive = replace(archive, regions=entry.regions, ignore=entry.ignore, sizes=entry.sizes)
+        lookback = entry.lookback
     if since is None and until is None:
         return replace(archive, window=Window(datetime.now(UTC) - lookback)) if lookback else archive
     if not (archive.pattern and archive.pattern.has_time):
@@ -145,9 +144,9 @@ def read_catalog(location: Location | None = None) -> Catalog:
     document = read_yaml(location)
     if not isinstance(document, dict):
         raise GabormarkError(f"{location} is not a catalog. It needs sections such as `archives:`.")
-    if str(version := document.pop("version", FORMAT_VERSION)) != str(FORMAT_VERSION):
+    if (version := str(document.pop("version", VERSIONS[-1]))) not in VERSIONS:
         raise GabormarkError(
-            f"{location} has format version {version}, not {FORMAT_VERSION}. Upgrade gabormark."
+            f"{location} has format version {version}, not {' or '.join(VERSIONS)}. Upgrade gabormark."
         )
     for section, entries in document.items():
         if section not in SECTIONS:
@@ -187,6 +186,8 @@ def _explain(detail: "ErrorDetails", known: Iterable[str]) -> str:
         return f"`{key}` is not a key here. {suggest(key, known)}"
     if detail["type"].startswith("missing"):
         return f"`{key}` is missing. Add it."
+    if detail["type"] == "dict_type" and key in ("regions", "ignore", "sizes"):
+        return f'`{key}` is given for each camera. Write it under a camera\'s name, or under "*" for all.'
     if detail["type"] == "string_type":
         return f"`{key}` must be text. Put quotes around it."
     message = detail["msg"].removeprefix("Value error, ")

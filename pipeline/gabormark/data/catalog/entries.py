@@ -6,11 +6,21 @@ from typing import Annotated, Any, Literal, Self
 from urllib.parse import urlsplit
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    FiniteFloat,
+    model_validator,
+)
 
-from gabormark.data.archive.listing import Region
+from gabormark.data.archive.listing import Polygon, Region
 from gabormark.data.archive.pattern import PathPattern
 from gabormark.data.archive.times import parse_duration
+
+_SHAPES = "list boxes as [x_min, y_min, x_max, y_max], and polygons as [[x, y], [x, y], [x, y]]"
 
 
 def without_secrets(path: str) -> str:
@@ -33,6 +43,38 @@ def _ordered(region: Region) -> Region:
     return region
 
 
+def _polygons(shapes: Any) -> list[Any]:
+    """Boxes and polygons as polygons. A single one needs no list around it."""
+    match shapes:
+        case [int() | float(), *_] | [[int() | float(), int() | float()], *_]:
+            return [_polygon(shapes)]
+        case list():
+            return list(map(_polygon, shapes))
+    raise ValueError(_SHAPES)
+
+
+def _polygon(shape: Any) -> Any:
+    match shape:
+        case [[_, _], [_, _], [_, _], *_]:
+            return shape
+        case [int() | float(), _, _, _] if all(isinstance(side, int | float) for side in shape):
+            left, top, right, bottom = _ordered(Region(*shape))
+            return (left, top), (right, top), (right, bottom), (left, bottom)
+    raise ValueError(_SHAPES)
+
+
+def _in_pixels(polygon: Polygon) -> Polygon:
+    if any(max(axis) - min(axis) <= 1 for axis in zip(*polygon, strict=True)):
+        raise ValueError("it covers no more than a pixel; write it in pixels, not in shares of the frame")
+    return polygon
+
+
+def _least_and_greatest(sizes: tuple[float, float]) -> tuple[float, float]:
+    if not 4 <= sizes[0] <= sizes[1]:
+        raise ValueError("write it as [least, greatest] in pixels, from 4 up")
+    return sizes
+
+
 def _valid_cron(cron: str) -> str:
     from cronsim import CronSim, CronSimError
 
@@ -48,6 +90,11 @@ def _valid_cron(cron: str) -> str:
 WithoutSecrets = Annotated[str, Field(min_length=1), AfterValidator(without_secrets)]
 ZoneName = Annotated[str, AfterValidator(_known_zone)]
 FlowName = Literal["train", "score", "cubes", "tune", "train-and-score", "retrain"]
+Point = tuple[FiniteFloat, FiniteFloat]
+Polygons = Annotated[
+    tuple[Annotated[tuple[Point, ...], AfterValidator(_in_pixels)], ...], BeforeValidator(_polygons)
+]
+Sizes = Annotated[tuple[FiniteFloat, FiniteFloat], AfterValidator(_least_and_greatest)]
 Duration = Annotated[timedelta, BeforeValidator(lambda value: parse_duration(str(value)))]
 
 
@@ -77,6 +124,8 @@ class ArchiveEntry(Entry):
     timezone: ZoneName = "UTC"
     lookback: Duration | None = None
     regions: dict[str, Annotated[Region, AfterValidator(_ordered)]] = {}
+    ignore: dict[str, Polygons] = {}
+    sizes: dict[str, Sizes] = {}
 
     def path_pattern(self) -> PathPattern | None:
         return PathPattern(self.pattern, ZoneInfo(self.timezone)) if self.pattern else None
@@ -89,8 +138,8 @@ class ArchiveEntry(Entry):
             raise ValueError(f"in its pattern, {error}") from None
         if self.lookback and not (pattern and pattern.has_time):
             raise ValueError("lookback needs a pattern with a date in it, such as {camera}/%Y-%m-%d/*")
-        if set(self.regions) - {"*"} and not (pattern and pattern.has_camera):
-            raise ValueError('regions by camera need a pattern with {camera} in it; "*" means every camera')
+        if {*self.regions, *self.ignore, *self.sizes} - {"*"} and not (pattern and pattern.has_camera):
+            raise ValueError('naming a camera needs a pattern with {camera} in it; "*" means every camera')
         return self
 
 
