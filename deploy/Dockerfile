@@ -9,7 +9,7 @@ RUN python -m venv /opt/gabormark \
     && /opt/gabormark/bin/pip install --no-cache-dir --constraint requirements.lock .
 
 FROM python:3.11-slim-bookworm
-RUN useradd --create-home --uid 10001 gabormark
+RUN useradd --create-home --uid 10001 gabormark && install -d -o gabormark /var/lib/prefect
 COPY --from=build /opt/gabormark /opt/gabormark
 ENV PATH=/opt/gabormark/bin:$PATH \
     DO_NOT_TRACK=1 \

@@ -46,6 +46,10 @@ services:
       PREFECT_SERVER_API_AUTH_STRING: admin:${PREFECT_PASSWORD}
       PREFECT_SERVER_API_CORS_ALLOWED_ORIGINS: http://127.0.0.1:4200
       PREFECT_SERVER_UI_API_URL: http://127.0.0.1:4200/api
+      # A running job's place is held by a lease. Were that lost in a restart, the job would never run again.
+      PREFECT_SERVER_CONCURRENCY_LEASE_STORAGE: prefect.server.concurrency.lease_storage.filesystem
+      PREFECT_HOME: /var/lib/prefect
+    volumes: ["prefect:/var/lib/prefect"]
     ports: ["127.0.0.1:4200:4200"]
     depends_on:
       postgres: {condition: service_healthy}
@@ -99,4 +103,5 @@ services:
 
 volumes:
   postgres:
+  prefect:
   s3:

@@ -22,11 +22,16 @@ from tests.deploy.compose import DEPLOY, read_services
 from tests.flows.prefect_server import Api, environment, run, service
 
 
-def on_loopback(services, ports, data):
+def on_loopback(services, ports, volumes):
     text = json.dumps(services).replace("0.0.0.0", "127.0.0.1").replace("/etc/gabormark", str(DEPLOY))
     text = re.sub(rf"(?<=[/@])({'|'.join(services)})(?=:\d)", "127.0.0.1", text)
     text = re.sub(rf'(?<=[:="])({"|".join(ports)})\b', lambda port: str(ports[port[0]]), text)
-    return json.loads(text.replace("-dir=/data", f"-dir={data}"))
+    for name, settings in services.items():
+        for volume in settings.get("volumes", []):
+            if volume["type"] == "volume":
+                (volumes / name).mkdir(parents=True)
+                text = re.sub(rf'(?<=["=]){volume["target"]}(?=")', str(volumes / name), text)
+    return json.loads(text)
 
 
 @contextmanager
@@ -67,7 +72,7 @@ def stack(tmp_path, monkeypatch):
     if not (weed := servers.find_tool("weed")):
         pytest.skip("SeaweedFS (`weed`) is not installed; .ci/run installs it.")
     ports = {port: servers.free_port() for port in ("5432", "4200", "8786", "8333")}
-    services = on_loopback(read_services(), ports, tmp_path / "s3")
+    services = on_loopback(read_services(), ports, tmp_path / "volumes")
     # Containers have addresses of their own; these processes must share one.
     services["s3"]["command"] = [weed, *services["s3"]["command"], f"-s3.port.grpc={servers.free_port()}"]
     for part in "master", "volume", "filer":
@@ -83,14 +88,14 @@ def stack(tmp_path, monkeypatch):
     with ExitStack() as running:
 
         def start(name):
-            running.enter_context(
-                service(services[name]["command"], tmp_path / f"{name}.log", **options(name))
-            )
+            command, log = services[name]["command"], tmp_path / f"{name}.log"
+            return running.enter_context(service(command, log, **options(name)))
 
         running.enter_context(
             postgres(services["postgres"]["environment"], ports["5432"], tmp_path / "postgres.log")
         )
-        for name in "prefect-server", "s3", "dask-scheduler", "dask-worker":
+        server = start("prefect-server")
+        for name in "s3", "dask-scheduler", "dask-worker":
             start(name)
         client = services["prefect-worker"]["environment"]
         api = Api(client["PREFECT_API_URL"], tuple(client["PREFECT_API_AUTH_STRING"].split(":")))
@@ -103,6 +108,16 @@ def stack(tmp_path, monkeypatch):
         # The jobs are triggered by the test alone, whatever the time of day.
         for deployment in api.deployments().values():
             api.post(f"deployments/{deployment['id']}/pause_deployment")
+        # The server is replaced while a job holds its place, and only its volumes are kept. The job must be
+        # able to give the place back, or every later run would be cancelled.
+        limit = api.deployments()["score-cameras"]["global_concurrency_limit"]["name"]
+        held = api.post("v2/concurrency_limits/increment-with-lease", {"slots": 1, "names": [limit]})
+        server.kill()
+        server.wait()
+        shutil.rmtree(tmp_path / "prefect-server")
+        start("prefect-server")
+        api.wait_until_up()
+        api.post("v2/concurrency_limits/decrement-with-lease", {"lease_id": held["lease_id"]})
         start("prefect-worker")
         servers.wait_until(lambda: servers.is_listening(ports["8333"]), "SeaweedFS")
         for key in client:
@@ -111,7 +126,7 @@ def stack(tmp_path, monkeypatch):
         yield api
 
 
-def test_stack_trains_and_scores_on_s3(stack, few_labels, quick_settings, tmp_path):
+def test_stack_trains_and_scores_on_s3_after_a_restart(stack, few_labels, quick_settings, tmp_path):
     assert httpx.post(f"{stack.url}/deployments/filter", trust_env=False).status_code == 401
     assert httpx.get(os.environ["AWS_ENDPOINT_URL"] + "/gabormark/x", trust_env=False).status_code == 403
     images = sorted(few_labels.parent.glob("train/*.jpg"))

@@ -52,7 +52,7 @@ class Api:
 
     def post(self, path, body=None):
         reply = httpx.post(f"{self.url}/{path}", json=body or {}, auth=self.auth, timeout=60, trust_env=False)
-        return reply.raise_for_status().json()
+        return reply.raise_for_status().content and reply.json()
 
     def deployments(self):
         return {deployment["name"]: deployment for deployment in self.post("deployments/filter")}
