@@ -1,23 +1,29 @@
 """The command line, the Python API and the flows are made from the same records."""
 
 import inspect
+import os
 import subprocess
 import sys
 from dataclasses import dataclass
 from importlib import import_module
 from typing import Annotated
 
+import psutil
 import pytest
 import typer
 from typer.testing import CliRunner
 
 import gabormark
-from gabormark.commands.cli import add_command, app
+from gabormark.commands.cli import add_command, app, run_program
 from gabormark.commands.options import COMMANDS, ScoreOptions, TrainOptions
+from gabormark.commands.outputs import page_file
 from gabormark.commands.record import Option, command
+from gabormark.commands.report import report
+from gabormark.data import storage
 from gabormark.errors import UsageError
 from gabormark_flows import stages
 from gabormark_flows.flows import FLOWS
+from tests import servers
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -96,3 +102,40 @@ def test_help_imports_nothing_heavy():
     imported = {entry.rpartition("|")[2].strip() for entry in done.stderr.splitlines()}
     assert "typer" in imported and "prune" in done.stdout
     assert not imported & {"numpy", "dask", "pydantic", "pyarrow", "prefect", "rich"}
+
+
+def test_windows_is_told_at_once(monkeypatch, capsys):
+    monkeypatch.setattr("platform.system", lambda: "Windows")
+    with pytest.raises(SystemExit, match="1"):
+        run_program(pytest.fail)
+    assert "Run it in WSL" in capsys.readouterr().err
+    with pytest.raises(gabormark.GabormarkError, match="cannot run on Windows"):
+        gabormark.load("a.model")
+
+
+def test_a_terminated_training_leaves_nothing(small_sample, tmp_path):
+    line = [sys.executable, "-m", "gabormark", "train", small_sample / "train.csv", "--out", "a.model"]
+    options = {"cwd": tmp_path, "env": os.environ | {"TMPDIR": str(tmp_path)}}
+    with servers.running([*line, "--workers", "1"], **options) as process:
+        servers.wait_until(lambda: list(tmp_path.glob("gabormark-*/*/")), "the workers to store samples")
+        children = psutil.Process(process.pid).children(recursive=True)
+        process.terminate()
+        assert process.wait(120) == 143
+    assert children and not psutil.wait_procs(children, 30)[1]
+    assert {path.name for path in tmp_path.iterdir()} <= {"dask-scratch-space"}  # Dask's own locks
+
+
+def test_an_output_replaces_only_nothing_or_our_own(anywhere):
+    location = f"{anywhere}/folder/page"
+    assert page_file(location, "--out") == location
+    for replaceable in b"", b"<!doctype html><title>gabormark: Results</title>":
+        storage.write_bytes(location, replaceable)
+        assert page_file(location, "--out") == location
+    storage.write_bytes(location, b"image,landmark,x,y")
+    for write in (
+        lambda: report("results", location),
+        lambda: gabormark.evaluate("a.model", "a.csv", report=location),
+        lambda: FLOWS["score"].fn("a.model", "frames", out="results", report=location),
+    ):
+        with pytest.raises(UsageError, match="is there already, and is not a gabormark page"):
+            write()

@@ -7,8 +7,8 @@ _DEFAULTS = {
     "DO_NOT_TRACK": "1",
     "PREFECT_SERVER_ANALYTICS_ENABLED": "false",
     "PREFECT_CLOUD_ENABLE_ORCHESTRATION_TELEMETRY": "false",
-    # The embedded server, for runs with no PREFECT_API_URL. It is slow to make its database the first
-    # time, and it has no password, so no web page may call it.
+    # A temporary server, for runs with no PREFECT_API_URL. It is slow to make its database the first
+    # time, and no web page may call it.
     "PREFECT_SERVER_EPHEMERAL_ENABLED": "true",
     "PREFECT_SERVER_EPHEMERAL_STARTUP_TIMEOUT_SECONDS": "180",
     "PREFECT_SERVER_API_CORS_ALLOWED_ORIGINS": "http://127.0.0.1:4200",

@@ -12,6 +12,7 @@ from gabormark.data.catalog.catalog import read_catalog
 from gabormark.errors import GabormarkError
 from gabormark_flows.deployments import checked, deploy_jobs, job_parameters, serve_jobs
 from gabormark_flows.flows import FLOWS
+from gabormark_flows.server import prefect_server
 from gabormark_flows.stages import RECORDS, running_catalog_job
 
 app = group(
@@ -21,7 +22,7 @@ app = group(
 )
 run = group(
     "run",
-    "Run one flow now, on an embedded Prefect server unless PREFECT_API_URL is set.",
+    "Run one flow now, on a temporary Prefect server unless PREFECT_API_URL is set.",
     "gabormark-flows run train labels.csv --out plates.model",
 )
 app.add_typer(run)
@@ -57,10 +58,12 @@ def job(name: Annotated[str, typer.Argument(help="A name under `jobs` in the cat
 
 
 def _run_flow(name: str, /, **parameters: Any) -> None:
-    try:
-        outcome = FLOWS[name](**checked(name, parameters))
-    finally:
-        logging.disable(logging.WARNING)  # Prefect's remarks as it shuts down would bury the outcome.
+    parameters = checked(name, parameters)
+    with prefect_server():
+        try:
+            outcome = FLOWS[name](**parameters)
+        finally:
+            logging.disable(logging.WARNING)  # Prefect's remarks as it shuts down would bury the outcome.
     finish(outcome.lines, outcome.exit_status)
 
 

@@ -20,7 +20,9 @@ _TEST_LABELS = Option("Labels kept out of training, to evaluate on.", "LABELS")
 
 @dataclass(frozen=True, kw_only=True)
 class ShowsFinds(Record):
-    gallery: Annotated[bool, Option("Send pictures of what was found to Prefect, as an artifact.")] = True
+    gallery: Annotated[
+        bool, Option("Keep pictures in Prefect, where `prune` cannot reach.", negatable=True)
+    ] = False
     report: Annotated[Location | None, Option("Also write an HTML report here.", "FILE.html")] = None
 
 

@@ -14,6 +14,7 @@ from prefect import Flow, flow, runtime, task
 from prefect.cache_policies import NO_CACHE
 
 from gabormark.commands.options import COMMANDS
+from gabormark.commands.outputs import page_file
 from gabormark.commands.record import Field, Given, Record, command, fields_of, help_of, with_signature
 from gabormark.data import storage
 from gabormark.data.catalog.catalog import read_catalog
@@ -63,6 +64,8 @@ def flow_of(record: type[Given]) -> Callable[[Callable[[Given, Stages], object]]
     def decorate(body: Callable[[Given, Stages], object]) -> Flow[..., Outcome]:
         def run(options: Given) -> Outcome:
             options = _anchored(options)
+            if page := getattr(options, "report", None):
+                page_file(page, "--report")  # It is written last, so refuse it before hours of work.
             stages = Stages(options)
             body(options, stages)
             return stages.outcome

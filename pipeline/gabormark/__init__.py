@@ -32,6 +32,8 @@ __all__ = list(_MODULES)
 def __getattr__(name: str) -> Any:
     if name not in _MODULES:
         raise AttributeError(f"module 'gabormark' has no attribute {name!r}")
+    if name != "GabormarkError":
+        import_module("gabormark.errors").check_system()
     return getattr(import_module(f"gabormark.{_MODULES[name]}"), name)
 
 

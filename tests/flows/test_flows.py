@@ -1,10 +1,13 @@
 import base64
 import json
+import os
 import shutil
 import signal
 from datetime import UTC, datetime, time
 
 import duckdb
+import httpx
+import psutil
 import pytest
 import xarray
 
@@ -75,7 +78,7 @@ def test_chain_runs_with_no_server_and_names_its_report(few_labels, quick_settin
         "--settings",
         quick_settings,
     ]
-    done = run([*line, "--top-k", "2", "--workers", "1"], environment(home), cwd=tmp_path)
+    done = run([*line, "--top-k", "2", "--no-gallery", "--workers", "1"], environment(home), cwd=tmp_path)
     assert done.returncode == 3, done.stderr
     assert (count(tmp_path / "results"), count(tmp_path / "results", "candidates")) == (5, 4 * 4 * 2)
     assert str(tmp_path / "report.html") in done.stdout.splitlines()[-1]
@@ -85,13 +88,26 @@ def test_chain_runs_with_no_server_and_names_its_report(few_labels, quick_settin
     assert "distributed" not in done.stderr
 
 
+@pytest.mark.parametrize("stop", [signal.SIGTERM, signal.SIGKILL])
+def test_the_temporary_server_has_a_password_and_ends_with_the_run(stop, home, tmp_path):
+    os.mkfifo(tmp_path / "settings.yaml")  # The run waits for ever to read it.
+    line = ["gabormark-flows", "run", "train", "a.csv", "--out", "m", "--settings", "settings.yaml"]
+    with service(line, tmp_path / "log", env=environment(home), cwd=tmp_path) as process:
+        servers.wait_until(lambda: "Beginning flow run" in (tmp_path / "log").read_text(), "the run", 240)
+        (server,) = psutil.Process(process.pid).children()
+        (port,) = {each.laddr.port for each in server.net_connections() if each.status == "LISTEN"}
+        assert httpx.post(f"http://127.0.0.1:{port}/api/flow_runs/filter", trust_env=False).status_code == 401
+        process.send_signal(stop)
+        assert process.wait(120) == (143 if stop == signal.SIGTERM else -stop)
+        servers.wait_until(lambda: not servers.is_listening(port), "the server to stop")
+
+
 def test_schedule_fires_and_runs_take_parameters_but_never_overlap(
     api, home, ready_paper_model, frames, scheduler, tmp_path
 ):
     parameters = {
         "model": str(ready_paper_model),
         "archive": "@cameras",
-        "gallery": False,
         "scheduler": scheduler,
     }
     hour = (datetime.now(UTC).hour + 12) % 24
@@ -136,9 +152,13 @@ def test_bad_input_fails_at_once_with_no_traceback(api, home, tmp_path):
     assert "Traceback" not in done.stderr and "Retry 1" not in done.stderr
 
 
-def test_score_leaves_a_summary_and_a_gallery(flows, api, ready_model, frames, scheduler, tmp_path):
+def test_score_leaves_a_summary_and_only_on_request_a_gallery(
+    flows, api, ready_model, frames, scheduler, tmp_path
+):
     out = tmp_path / "[link](x)"
-    outcome = flows.score(str(ready_model), str(frames), out=str(out), scheduler=scheduler)
+    flows.score(str(ready_model), str(frames / "0.jpg"), out=f"{out}-by-default", scheduler=scheduler)
+    assert "score-score" in api.artifacts() and "score-gallery" not in api.artifacts()
+    outcome = flows.score(str(ready_model), str(frames), out=str(out), gallery=True, scheduler=scheduler)
     artifacts = api.artifacts()
     assert [line.removeprefix("    ") for line in artifacts["score-score"].splitlines()] == outcome.lines
     assert all(line.startswith("    ") for line in artifacts["score-score"].splitlines() if line)

@@ -1,6 +1,7 @@
 """The `gabormark` command. A command's module is imported only when it runs, to keep --help quick."""
 
 import json
+import signal
 import sys
 from collections.abc import Callable
 from functools import partial
@@ -12,7 +13,7 @@ import typer
 
 from gabormark.commands.options import COMMANDS
 from gabormark.commands.record import Argument, Field, Record, fields_of, help_of, with_signature
-from gabormark.errors import GabormarkError, UsageError
+from gabormark.errors import GabormarkError, UsageError, check_system
 
 _JSON = Parameter(
     "as_json",
@@ -57,8 +58,15 @@ def finish(lines: list[str], exit_status: int) -> NoReturn:
 
 
 def run_program(app: Callable[[], Any]) -> None:
-    """Run a program, and show an error that is written for the user without a traceback."""
+    """Run a program, and show an error that is written for the user without a traceback.
+
+    A signal to stop unwinds the program as Ctrl-C does, so that it removes what was temporary.
+    """
     try:
+        check_system()
+        for stop in signal.SIGTERM, signal.SIGHUP:
+            if signal.getsignal(stop) is signal.SIG_DFL:  # Under nohup, SIGHUP stays ignored.
+                signal.signal(stop, lambda number, _: sys.exit(128 + number))
         app()
     except GabormarkError as error:
         typer.echo(f"Error: {error}", err=True)
@@ -70,7 +78,8 @@ def _for_typer(field: Field) -> Parameter:
     if isinstance(option, Argument):
         form = typer.Argument(metavar=option.metavar, help=option.help)
     else:
-        flag = f"{field.flag}/--no-{field.flag[2:]}" if field.parameter.default is True else field.flag
+        negatable = option.negatable or field.parameter.default is True
+        flag = f"{field.flag}/--no-{field.flag[2:]}" if negatable else field.flag
         form = typer.Option(flag, metavar=option.metavar, help=option.help, min=option.least, max=option.most)
     annotation = Annotated[str | None if option.parse else kind, form]  # type: ignore[valid-type]
     return field.parameter.replace(kind=Parameter.KEYWORD_ONLY, annotation=annotation)

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from gabormark.commands.options import EvaluateOptions
+from gabormark.commands.outputs import page_file
 from gabormark.commands.record import command
 from gabormark.data import storage
 from gabormark.data.archive.stills import UnreadableSource, decode_still
@@ -79,6 +80,7 @@ class Evaluation:
 @command(EvaluateOptions)
 def evaluate(options: EvaluateOptions) -> Evaluation:
     """`unit` is a pair of names, or "A,B"."""
+    report = page_file(options.report, "--report") if options.report else None
     trained = read_model(resolve(options.model, "models"))
     ends = _unit(trained, options.unit)
     entry = open_labels(options.labels, images=options.images, kind=options.kind)
@@ -99,7 +101,7 @@ def evaluate(options: EvaluateOptions) -> Evaluation:
         measures=measure(truth, [findings or _NOTHING for findings in found], ends, shape=trained.shape),
         unreadable=unreadable,
         ignored=ignored,
-        report=storage.absolute(options.report) if options.report else None,
+        report=report,
     )
     if evaluation.report:
         from gabormark.report.evaluation import evaluation_page  # matplotlib is slow to import

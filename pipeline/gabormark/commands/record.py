@@ -28,6 +28,7 @@ class Option:
     least: float | None = None
     most: float | None = None
     parse: Callable[[str], Any] | None = None
+    negatable: bool = False  # The switch has a --no- form, as any has that is on by default.
 
 
 class Argument(Option):

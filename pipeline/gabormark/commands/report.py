@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from gabormark.commands.options import ReportOptions
+from gabormark.commands.outputs import page_file
 from gabormark.commands.record import command
 from gabormark.data import storage
 from gabormark.data.catalog.catalog import Location
@@ -46,10 +47,9 @@ class ReportSummary:
 
 @command(ReportOptions)
 def report(options: ReportOptions) -> ReportSummary:
-    reader = FoundReader(open_results(options.results))
+    location, reader = page_file(options.out, "--out"), FoundReader(open_results(options.results))
     survey = Survey(reader, reader.results.parts, _PAGE_PICTURES)
     galleries = draw_galleries(reader, survey, pictures_root(reader.results, options.archive))
-    location = storage.absolute(options.out)
     storage.write_bytes(location, results_page(reader, survey, galleries))
     absent = sum(item.pixels is None for shown in galleries.values() for item in shown)
     return ReportSummary(location, **survey.totals, without_picture=absent, best=tuple(_best(reader, survey)))
