@@ -1,0 +1,136 @@
+"""The pixels of one object: where they are in another frame, how sharp they are, and their thumbnail."""
+
+from functools import cached_property
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+
+_SAMPLES = 400  # in a patch, about
+_MARGIN = 1.15
+_LEAST_HALF_SIDE = 0.12  # in the object's sizes, for landmarks that lie on a line
+_STEPS, _SETTLED = 5, 0.08  # of alignment; and the move, in samples, that ends it
+_THUMBNAIL = (24, 12)
+_SHARPNESS_SAMPLES = 2500
+
+
+class Match(NamedTuple):
+    """A point that lay at z from a patch's centre now lies at centre + turn · z."""
+
+    centre: complex
+    turn: complex = 1 + 0j
+    correlation: float = 0.0
+
+
+class Patch:
+    """The box around an object's landmarks, `points`, (landmarks,) complex, in one frame."""
+
+    def __init__(self, grey: np.ndarray, points: np.ndarray, size: float) -> None:
+        self.centre = complex(points.mean())
+        offsets, least = points - self.centre, _LEAST_HALF_SIDE * size
+        self._width = 2 * max(float(abs(offsets.real).max()), least)
+        self._height = 2 * max(float(abs(offsets.imag).max()), least)
+        self._grey: np.ndarray = grey
+        self._step = max(_MARGIN * (self._width * self._height / _SAMPLES) ** 0.5, 1.0)
+        self._shape = tuple(
+            max(round(_MARGIN * side / self._step), 4) for side in (self._width, self._height)
+        )
+
+    def holds(self, offset: complex) -> bool:
+        """Whether the landmarks' box holds a point that lies so far from its centre."""
+        return abs(offset.real) < self._width / 2 and abs(offset.imag) < self._height / 2
+
+    def aligned(self, grey: np.ndarray, start: Match) -> Match:
+        """The best match near `start`, by inverse compositional Gauss-Newton (Baker and Matthews, 2004)."""
+        centre, turn, best = start.centre, start.turn, start._replace(correlation=-1.0)
+        for _ in range(_STEPS):
+            values = _unit(self._read(grey, centre, turn))
+            correlation = float(values @ self._values)
+            if correlation <= best.correlation:
+                break
+            best = Match(centre, turn, correlation)
+            x, y, growth, twist = (self._solver @ (values - correlation * self._values)).tolist()
+            if max(abs(complex(x, y)), abs(complex(growth, twist)) * max(self._shape) / 2) < _SETTLED:
+                break
+            turn /= complex(1 + min(max(growth, -0.1), 0.1), min(max(twist, -0.1), 0.1))
+            centre -= turn * self._step * complex(x, y)
+        return best
+
+    def sought(self, grey: np.ndarray, start: Match, reach: float) -> Match:
+        """The best match within `reach` pixels of `start`."""
+        margin = max(round(reach / self._step), 2)
+        columns, rows = (side + 2 * margin for side in self._shape)
+        step = start.turn * self._step
+        window = _drawn(grey, start.centre, step, step * 1j, (columns, rows))
+        x, y = cv2.minMaxLoc(cv2.matchTemplate(window, self._pixels, cv2.TM_CCOEFF_NORMED))[3]
+        return self.aligned(
+            grey, start._replace(centre=start.centre + step * complex(x - margin, y - margin))
+        )
+
+    @cached_property
+    def thumbnail(self) -> bytes:
+        across, down = self._width / _THUMBNAIL[0], 1j * self._height / _THUMBNAIL[1]
+        return _drawn(self._grey, self.centre, across, down, _THUMBNAIL, oversampling=4).tobytes()
+
+    @cached_property
+    def sharpness(self) -> float:
+        """The root-mean-square slope over the contrast, on a grid of one size for every object, so that a
+        small object counts as blurred. It is the geometric mean of both axes, since motion blurs only one.
+        """
+        step = (self._width * self._height / _SHARPNESS_SAMPLES) ** 0.5
+        shape = max(round(self._width / step), 3), max(round(self._height / step), 3)
+        pixels = _drawn(self._grey, self.centre, step, step * 1j, shape)
+        across, down = (cv2.norm(slopes) for slopes in cv2.spatialGradient(pixels))
+        return (across * down / pixels.size) ** 0.5 / (8 * (float(cv2.meanStdDev(pixels)[1][0, 0]) + 4))
+
+    def _read(self, grey: np.ndarray, centre: complex, turn: complex) -> np.ndarray:
+        return _drawn(grey, centre, turn * self._step, turn * self._step * 1j, self._shape)
+
+    @cached_property
+    def _pixels(self) -> np.ndarray:
+        return self._read(self._grey, self.centre, 1)
+
+    @cached_property
+    def _values(self) -> np.ndarray:
+        return _unit(self._pixels)
+
+    @cached_property
+    def _solver(self) -> np.ndarray:
+        """From a change of the values to the shift, growth and twist that explain it: (4, samples)."""
+        values, (columns, rows) = self._values.reshape(self._pixels.shape), self._shape
+        across, down = (cv2.Sobel(values, -1, dx, 1 - dx, ksize=1, scale=0.5) for dx in (1, 0))
+        x = np.arange(columns, dtype=np.float32) - (columns - 1) / 2
+        y = np.arange(rows, dtype=np.float32)[:, None] - (rows - 1) / 2
+        slopes = np.array([across, down, across * x + down * y, down * x - across * y]).reshape(4, -1)
+        return cv2.invert(slopes @ slopes.T, flags=cv2.DECOMP_SVD)[1] @ slopes
+
+
+def resemblance(one: bytes, other: bytes) -> float:
+    """The correlation of two objects' thumbnails, −1 to 1, allowing for landmarks that are a little off."""
+    first, second = (np.frombuffer(data, np.uint8).reshape(_THUMBNAIL[::-1]) for data in (one, other))
+    return float(cv2.matchTemplate(first, second[2:-2, 2:-2], cv2.TM_CCOEFF_NORMED).max())
+
+
+def _drawn(
+    grey: np.ndarray,
+    centre: complex,
+    across: complex,
+    down: complex,
+    shape: tuple[int, ...],
+    oversampling: int = 2,
+) -> np.ndarray:
+    """A grid of (columns, rows) around `centre`, with these steps in the frame."""
+    columns, rows = shape[0] * oversampling, shape[1] * oversampling
+    across, down = across / oversampling, down / oversampling
+    corner = centre - across * (columns - 1) / 2 - down * (rows - 1) / 2
+    matrix = np.array([[across.real, down.real, corner.real], [across.imag, down.imag, corner.imag]])
+    flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
+    fine = cv2.warpAffine(grey, matrix, (columns, rows), None, flags, cv2.BORDER_REPLICATE)
+    return cv2.resize(fine, shape, interpolation=cv2.INTER_AREA)
+
+
+def _unit(pixels: np.ndarray) -> np.ndarray:
+    """Flattened, with a mean of 0 and a length of 1."""
+    mean, deviation = cv2.meanStdDev(pixels)
+    scale = 1 / max(deviation.item() * pixels.size**0.5, 1.0)
+    return (pixels.ravel() - np.float32(mean.item())) * np.float32(scale)

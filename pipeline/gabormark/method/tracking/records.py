@@ -1,0 +1,227 @@
+"""What tracking hands on. All of it is plain data, whose size does not grow with a track's length."""
+
+from datetime import datetime
+from math import atan2, degrees, exp, hypot, log
+from typing import NamedTuple
+
+Key = tuple[str, int, int]  # the source, frame and number of a track's first object
+
+_SCORES_KEPT = 3
+_MOST_LOG_ODDS = 5.0
+_BEST_SHARE = 0.75  # of the judgement that rests on the best scores; the rest is on the mean of all
+_FLICKER_SECONDS = 0.13
+_SLOW_INTERVAL, _LONE_INTERVAL = 0.19, 0.75  # frames so far apart may show an object only twice, or once
+
+_HEADING_SECONDS, _WAYPOINTS_APART = 0.3, 0.07
+_LEAST_MOVE, _LEAST_LATE_MOVE, _LATE_SECONDS = 0.3, 1.0, 60.0  # the moves are in the object's sizes
+
+
+class Moment(NamedTuple):
+    """A frame. `seconds` is its offset in a video, and None for a still."""
+
+    source: str
+    frame: int = 0
+    seconds: float | None = None
+    time: datetime | None = None
+
+
+class Appearance(NamedTuple):
+    """An object in one frame."""
+
+    moment: Moment
+    object: int
+    quality: float
+
+
+class Waypoint(NamedTuple):
+    """An object's centre and size, in pixels."""
+
+    seconds: float
+    x: float
+    y: float
+    size: float
+
+    @property
+    def centre(self) -> complex:
+        return complex(self.x, self.y)
+
+
+Path = tuple[Waypoint, ...]
+
+
+def trimmed(path: Path) -> Path:
+    """Of a path that leads away from one end of a track, just enough to give the velocity there."""
+    kept = [path[0]]
+    for point in path[1:]:
+        if abs(kept[-1].seconds - kept[0].seconds) >= _HEADING_SECONDS:
+            break
+        if len(kept) == 1 or point is path[-1] or abs(point.seconds - kept[-1].seconds) >= _WAYPOINTS_APART:
+            kept.append(point)
+    return tuple(kept)
+
+
+def velocity(path: Path) -> complex | None:
+    """In pixels a second, or None if the path is a single place."""
+    seconds = path[0].seconds - path[-1].seconds
+    return (path[0].centre - path[-1].centre) / seconds if seconds else None
+
+
+class Evidence(NamedTuple):
+    """The model's scores of one object, as log-odds: the best few, their number, and their sum."""
+
+    best: tuple[float, ...] = ()
+    scores: int = 0
+    total: float = 0.0
+
+    @classmethod
+    def of(cls, probability: float) -> "Evidence":
+        odds = (probability + 1e-6) / (1 - probability + 1e-6)
+        log_odds = min(max(log(odds), -_MOST_LOG_ODDS), _MOST_LOG_ODDS)
+        return cls((log_odds,), 1, log_odds)
+
+    def joined(self, other: "Evidence") -> "Evidence":
+        best = tuple(sorted(self.best + other.best, reverse=True)[:_SCORES_KEPT])
+        return Evidence(best, self.scores + other.scores, self.total + other.total)
+
+    def probability(self, interval: float | None) -> float:
+        """That the object is real, for frames `interval` seconds apart. A missing score counts as the worst.
+
+        The best scores weigh most, since every pass has frames that are far off or half hidden.
+        """
+        needed = scores_needed(interval)
+        best = sum((*self.best, *[-_MOST_LOG_ODDS] * needed)[:needed]) / needed
+        return 1 / (1 + exp(-_BEST_SHARE * best - (1 - _BEST_SHARE) * self.total / max(self.scores, 1)))
+
+    def convinces(self, interval: float | None) -> bool:
+        return self.scores >= scores_needed(interval) and self.probability(interval) >= 0.5
+
+
+def scores_needed(interval: float | None) -> int:
+    if interval is None or interval >= _LONE_INTERVAL:
+        return 1
+    return 2 if interval >= _SLOW_INTERVAL else _SCORES_KEPT
+
+
+class End(NamedTuple):
+    """The first or the last of an object: where it was, from that end inward, and a thumbnail of it."""
+
+    path: Path
+    thumbnail: bytes
+
+    def delayed(self, seconds: float) -> "End":
+        path = tuple(point._replace(seconds=point.seconds + seconds) for point in self.path)
+        return End(path, self.thumbnail)
+
+
+class Track(NamedTuple):
+    """An object's frames, summed up. A part of a track, or tracklet, has the same form.
+
+    `interval` is the seconds between the frames that were looked at, and None for stills. `sums` are those
+    of x, y, x² + y² and the size, over the frames. `number` tells a span's tracklets apart.
+    """
+
+    number: int
+    first: Appearance
+    last: Appearance
+    best: Appearance
+    start: End
+    end: End
+    frames: int
+    interval: float | None
+    evidence: Evidence
+    sums: tuple[float, float, float, float]
+
+    @classmethod
+    def of(
+        cls, number: int, seen: Appearance, end: End, interval: float | None, evidence: Evidence
+    ) -> "Track":
+        """The tracklet of one frame."""
+        _, x, y, size = end.path[0]
+        return cls(number, seen, seen, seen, end, end, 1, interval, evidence, (x, y, x * x + y * y, size))
+
+    def joined(self, later: "Track") -> "Track":
+        x, y, squares, size = (mine + theirs for mine, theirs in zip(self.sums, later.sums, strict=True))
+        return Track(
+            number=self.number,
+            first=self.first,
+            last=later.last,
+            best=later.best if later.best.quality > self.best.quality else self.best,
+            start=End(trimmed(self.start.path + later.start.path), self.start.thumbnail),
+            end=End(trimmed(later.end.path + self.end.path), later.end.thumbnail),
+            frames=self.frames + later.frames,
+            interval=self.interval or later.interval,
+            evidence=self.evidence.joined(later.evidence),
+            sums=(x, y, squares, size),
+        )
+
+    def delayed(self, seconds: float) -> "Track":
+        """On a clock that reads so much more."""
+        return self._replace(start=self.start.delayed(seconds), end=self.end.delayed(seconds))
+
+    @property
+    def key(self) -> Key:
+        return self.first.moment.source, self.first.moment.frame, self.first.object
+
+    @property
+    def probability(self) -> float:
+        return self.evidence.probability(self.interval)
+
+    @property
+    def reported(self) -> bool:
+        """False for a flicker, and for what is improbable on the whole."""
+        if self.interval is None:
+            return True
+        return self.frames * self.interval >= _FLICKER_SECONDS and self.evidence.convinces(self.interval)
+
+    @property
+    def distance(self) -> float:
+        return abs(self._displacement)
+
+    @property
+    def direction(self) -> float | None:
+        """In degrees, anticlockwise on screen from the right."""
+        move = self._displacement
+        return degrees(atan2(-move.imag, move.real)) % 360 if self.moving and move else None
+
+    @property
+    def moving(self) -> bool | None:
+        """Whether it ended away from its start, or spent much of its time away from its mean place.
+
+        A few frames out of place, as when something passes in front, change neither. The longer an object
+        stays, the farther it must go, since a mount sags and the light shifts the landmarks.
+        """
+        if self.frames == 1:
+            return None
+        first, last = self.start.path[0], self.end.path[0]
+        x, y, squares, size = (total / self.frames for total in self.sums)
+        spread = max(squares - x * x - y * y, 0) ** 0.5
+        lateness = min((last.seconds - first.seconds) / _LATE_SECONDS, 1)
+        least = _LEAST_MOVE + (_LEAST_LATE_MOVE - _LEAST_MOVE) * lateness
+        return max(hypot(self.distance, last.size - first.size), 2 * spread) > least * size
+
+    @property
+    def _displacement(self) -> complex:
+        return self.end.path[0].centre - self.start.path[0].centre
+
+
+class Scene(NamedTuple):
+    """A frame's size and thumbnail. `unrest` is how unlike each other the frames about it were, 0 to 1."""
+
+    width: int
+    height: int
+    thumbnail: bytes
+    unrest: float = 0.0
+
+
+class Shot(NamedTuple):
+    """Frames of one source with no cut among them. Its tracklets are in the order of their first frames, and
+    their clock is the source's. `after_cut` says that a cut is known to come just before it.
+    """
+
+    first: Moment
+    last: Moment
+    opening: Scene
+    closing: Scene
+    interval: float | None
+    after_cut: bool
+    tracklets: tuple[Track, ...]
