@@ -144,7 +144,7 @@ class ListsUnreadable(Record):
 
 @dataclass(frozen=True)
 class SampleOptions(Record):
-    """Render a synthetic traffic camera: frames, labels and a catalog.
+    """Render a synthetic traffic camera: frames, video, labels and a catalog.
 
     Example: gabormark sample demo
     """
@@ -154,6 +154,7 @@ class SampleOptions(Record):
     frames: Annotated[int, Option("Frames in the archive.", "N", least=0)] = 120
     train: Annotated[int, Option("Labelled images for training.", "N", least=1)] = 60
     test: Annotated[int, Option("Labelled images for evaluation.", "N", least=1)] = 40
+    passes: Annotated[int, Option("Vehicles that drive through the video.", "N", least=0)] = 5
     size: Annotated[
         tuple[int, int] | None, Option("The size of a frame in pixels. Default: 960x540.", "WxH", parse=_size)
     ] = None

@@ -16,13 +16,19 @@ class SampleSummary:
     def lines(self) -> list[str]:
         frames, train, test = self.options.frames, self.options.train, self.options.test
         return [
-            f"Wrote {frames} frames, and {train} + {test} labelled images, to {self.location}",
+            f"Wrote {frames} frames, video of {self.options.passes} passes, "
+            f"and {train} + {test} labelled images, to {self.location}",
             "Next, in that folder: gabormark train @train --out @plates",
         ]
 
 
 @command(SampleOptions)
 def sample(options: SampleOptions) -> SampleSummary:
-    counts = {"frames": options.frames, "train": options.train, "test": options.test}
+    counts = {
+        "frames": options.frames,
+        "train": options.train,
+        "test": options.test,
+        "passes": options.passes,
+    }
     folder = write_sample(options.directory, size=options.size or FRAME_SIZE, seed=options.seed, **counts)
     return SampleSummary(folder, options)

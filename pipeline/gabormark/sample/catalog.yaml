@@ -7,6 +7,11 @@ archives:
     description: Rendered frames from two traffic cameras.
     pattern: "{camera}/%Y-%m-%d/%H%M%S"
     timezone: UTC
+  video:
+    path: video
+    description: Rendered video from the same cameras. passes.csv lists its vehicles.
+    pattern: "{camera}/%Y-%m-%d/%H%M%S"
+    timezone: UTC
 
 labels:
   train:
@@ -30,6 +35,9 @@ results:
   sightings:
     path: results
     description: The plates found in the traffic archive.
+  passes:
+    path: passes
+    description: The vehicles found in the video.
 
 jobs:
   score-traffic:

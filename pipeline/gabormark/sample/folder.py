@@ -9,9 +9,11 @@ from gabormark.data.labels.records import CORNERS, LabelledImage, LabelSet
 from gabormark.data.labels.write import labels_csv
 from gabormark.errors import GabormarkError, UsageError
 from gabormark.sample.render import FRAME_SIZE, SMALLEST_FRAME, render_frame
+from gabormark.sample.video import RATE, encoded, planned_passes, render_video
 
 _CAMERAS = ("north", "south")
 _START, _SPAN = datetime(2026, 3, 2), timedelta(days=2)
+_VIDEO_START, _FILE_SECONDS = datetime(2026, 3, 2, 8), 4
 _CATALOG = "data_catalog.yaml"
 
 
@@ -21,12 +23,14 @@ def write_sample(
     frames: int = 120,
     train: int = 60,
     test: int = 40,
+    passes: int = 0,
     size: tuple[int, int] = FRAME_SIZE,
     seed: int = 0,
 ) -> str:
     """Write frames/, train/, test/, train.csv, test.csv and data_catalog.yaml; return the folder.
 
-    The counts are of images, and no image is in two of the sets.
+    The counts are of images, and no image is in two of the sets. With `passes`, so many vehicles drive through
+    video/, and passes.csv lists them.
     """
     if size[0] < SMALLEST_FRAME[0] or size[1] < SMALLEST_FRAME[1]:
         raise UsageError("A plate needs a frame of at least {} × {} pixels.".format(*SMALLEST_FRAME))
@@ -37,6 +41,8 @@ def write_sample(
     for stream, (name, count) in enumerate({"train": train, "test": test}.items(), 1):
         _write_labelled(folder, name, count, size, (seed, stream))
     _write_archive(storage.join(folder, "frames"), frames, size, seed)
+    if passes:
+        _write_video(folder, passes, size, seed)
     return folder
 
 
@@ -45,7 +51,7 @@ def _refuse_to_overwrite(folder: str, catalog: bytes) -> None:
     existing = storage.join(folder, _CATALOG)
     if storage.exists(existing) and storage.read_bytes(existing) == catalog:
         return
-    for name in (_CATALOG, "train.csv", "test.csv", "train", "test", "frames"):
+    for name in (_CATALOG, "train.csv", "test.csv", "train", "test", "frames", "passes.csv", "video"):
         if storage.exists(storage.join(folder, name)):
             raise GabormarkError(f"{folder} already holds {name}. Write the sample to a new folder.")
 
@@ -67,3 +73,21 @@ def _write_archive(folder: str, count: int, size: tuple[int, int], seed: int) ->
         time, camera = _START + index * step, index % len(_CAMERAS)
         frame = render_frame((seed, 0, index), size, camera=camera, night=not 5 <= time.hour < 22)
         storage.write_bytes(f"{folder}/{_CAMERAS[camera]}/{time:%Y-%m-%d/%H%M%S}.jpg", frame.jpeg())
+
+
+def _write_video(folder: str, count: int, size: tuple[int, int], seed: int) -> None:
+    """The cameras share the vehicles. The files are short, so that some vehicles are in two of them."""
+    rows = ["camera,registration,moving,start"]
+    for camera, name in enumerate(_CAMERAS):
+        passes, seconds = planned_passes(len(range(camera, count, len(_CAMERAS))), size, (seed, 3, camera))
+        for first in range(0, seconds, _FILE_SECONDS):
+            frames = range(first * RATE, min(first + _FILE_SECONDS, seconds) * RATE)
+            video = encoded(frame.pixels for frame in render_video(passes, frames, size, camera))
+            time = _VIDEO_START + timedelta(seconds=first)
+            storage.write_bytes(f"{folder}/video/{name}/{time:%Y-%m-%d/%H%M%S}.mp4", video)
+        for each in passes:
+            start = _VIDEO_START + timedelta(seconds=each.start or 0)
+            rows.append(
+                f"{name},{each.registration},{str(each.start is not None).lower()},{start.isoformat()}Z"
+            )
+    storage.write_bytes(storage.join(folder, "passes.csv"), "\n".join([*rows, ""]).encode())

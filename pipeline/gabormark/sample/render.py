@@ -50,7 +50,7 @@ def render_frame(
     else:
         pixels, noise = cv2.convertScaleAbs(canvas.pixels, alpha=random.uniform(0.8, 1.15)), 2.5
     points = np.array([canvas.project(vehicle.plate) for vehicle in traffic]).reshape(-1, 4, 2)
-    return SampleFrame(_through_lens(pixels, noise, random), points)
+    return SampleFrame(through_lens(pixels, noise, random), points)
 
 
 def _place_traffic(canvas: Canvas, count: int, random: np.random.Generator) -> list[Vehicle]:
@@ -95,7 +95,7 @@ def _by_night(canvas: Canvas, traffic: list[Vehicle], random: np.random.Generato
     return cv2.convertScaleAbs(canvas.pixels * light + glow)
 
 
-def _through_lens(pixels: np.ndarray, noise: float, random: np.random.Generator) -> np.ndarray:
+def through_lens(pixels: np.ndarray, noise: float, random: np.random.Generator) -> np.ndarray:
     """Soft focus, more of it along the direction of travel, and sensor noise."""
     focus = random.uniform(0.45, 0.9)
     pixels = cv2.GaussianBlur(pixels, (0, 0), sigmaX=focus, sigmaY=focus + min(random.exponential(0.25), 1))

@@ -1,7 +1,7 @@
 """What differs between two frames, judged on the mean grey levels of small cells."""
 
 from collections.abc import Sequence
-from math import ceil
+from math import ceil, prod
 
 import cv2
 import numpy as np
@@ -19,7 +19,8 @@ _MARGIN_SHARE, _MOST_MARGIN = 0.15, 64  # around a change: of its longer side, a
 _MOST_BOXES, _MOST_SHARE = 4, 0.75
 
 _SCENE = (24, 16)
-_CUT_UNLIKENESS, _CUT_TIMES_UNREST, _CUT_SHARE = 0.6, 2.0, 0.5
+_CUT_SHARE, _CUT_UNLIKENESS = 0.7, 0.55
+_MOST_SHIFT, _FULL_SLOPE, _LEAST_TEXTURE = 6, 64, 0.08  # in a scene's pixels; as Sobel gives it; and of that
 
 
 def cell_means(grey: np.ndarray, cell: int) -> np.ndarray:
@@ -31,13 +32,13 @@ def cell_means(grey: np.ndarray, cell: int) -> np.ndarray:
 
 def changed_cells(before: np.ndarray, after: np.ndarray) -> np.ndarray:
     """A mask, as bytes."""
-    difference = cv2.absdiff(before, after)
+    steps = cv2.absdiff(before, after)
     # The median is needed only between the limits, where a count or two finds it.
     limit, noise = _LEAST_CHANGE, 0
-    while limit < _MOST_CHANGE and 2 * np.count_nonzero(difference > noise) > difference.size:
+    while limit < _MOST_CHANGE and 2 * np.count_nonzero(steps > noise) > steps.size:
         noise += 1
         limit = min(_NOISE_TIMES * noise, _MOST_CHANGE)
-    return (difference > limit).view(np.uint8)
+    return (steps > limit).view(np.uint8)
 
 
 def changed_share(before: np.ndarray, after: np.ndarray) -> float:
@@ -102,25 +103,35 @@ def _stretched(low: int, high: int, limit: int) -> tuple[int, int]:
     return low, low + side
 
 
-def scene_of(cells: np.ndarray, height: int, width: int, unrest: float = 0.0) -> Scene:
-    return Scene(width, height, cv2.resize(cells, _SCENE, interpolation=cv2.INTER_AREA).tobytes(), unrest)
-
-
-def unlikeness(one: Scene, other: Scene) -> float:
-    """0 for one view, in any light, and about 1 for two that have nothing in common.
-
-    It compares slopes, each limited so that the background counts by its area and not by its contrast.
-    """
-    first, second = (np.frombuffer(scene.thumbnail, np.uint8).reshape(_SCENE[::-1]) for scene in (one, other))
-    if np.count_nonzero(cv2.absdiff(first, second) > _LEAST_CHANGE) < _CUT_SHARE * first.size:
-        return 0.0
-    a, b = (np.tanh(np.ravel(cv2.spatialGradient(image)) / 16) for image in (first, second))
-    lengths = float(np.linalg.norm(a) * np.linalg.norm(b))
-    return 1 - max(float(a @ b) / lengths, 0) if lengths else 0.0
+def scene_of(cells: np.ndarray, height: int, width: int) -> Scene:
+    return Scene(width, height, cv2.resize(cells, _SCENE, interpolation=cv2.INTER_AREA).tobytes())
 
 
 def is_cut(before: Scene, after: Scene) -> bool:
-    """Whether the view changed at once, and by far more than it had been changing."""
+    """Whether most of the picture differs, and neither a change of light nor a shift explains that.
+
+    It compares slopes, each limited so that the background counts by its area and not by its contrast.
+    """
     if (before.width, before.height) != (after.width, after.height):
         return True
-    return unlikeness(before, after) > max(_CUT_UNLIKENESS, _CUT_TIMES_UNREST * before.unrest)
+    images = [_image(before), _image(after)]
+    if np.count_nonzero(cv2.absdiff(*images) > _LEAST_CHANGE) < _CUT_SHARE * images[0].size:
+        return False
+    first, second = (
+        np.tanh(np.dstack(cv2.spatialGradient(image)) / np.float32(_FULL_SLOPE)) for image in images
+    )
+    lengths = cv2.norm(first), cv2.norm(second)
+    if min(lengths) < _LEAST_TEXTURE * first.size**0.5:
+        return False  # a flash or a blackout
+    padded = np.pad(first, ((_MOST_SHIFT,), (_MOST_SHIFT,), (0,)))
+    return float(cv2.matchTemplate(padded, second, cv2.TM_CCORR).max()) < (1 - _CUT_UNLIKENESS) * prod(
+        lengths
+    )
+
+
+def difference(one: Scene, other: Scene) -> float:
+    return cv2.norm(_image(one), _image(other), cv2.NORM_L1)
+
+
+def _image(scene: Scene) -> np.ndarray:
+    return np.frombuffer(scene.thumbnail, np.uint8).reshape(_SCENE[::-1])

@@ -9,7 +9,7 @@ from collections.abc import Iterable
 from itertools import groupby
 from typing import NamedTuple
 
-from gabormark.method.tracking.change import is_cut, unlikeness
+from gabormark.method.tracking.change import difference, is_cut
 from gabormark.method.tracking.matching import STILL_SECONDS, pairs, still_open
 from gabormark.method.tracking.records import Key, Moment, Scene, Shot, Track
 
@@ -20,7 +20,7 @@ _MOST_SEQUENCES = 32
 
 
 class Sequence(NamedTuple):
-    """Shots that follow each other with no cut. Its clock reads `seconds` at the `last` frame."""
+    """Shots of one view that follow each other. Its clock reads `seconds` at the `last` frame."""
 
     last: Moment
     scene: Scene
@@ -70,11 +70,11 @@ class Linker:
     def _continued(self, shot: Shot) -> tuple[Sequence | None, float, float]:
         """The sequence that the shot goes on with, the seconds between them, and how wrong those may be."""
         options = [
-            (each.last.source != shot.first.source, unlikeness(each.scene, shot.opening), gap, index)
+            (each.last.source != shot.first.source, difference(each.scene, shot.opening), gap, index)
             for index, each in enumerate(self.state)
             if (gap := _gap(each.last, shot)) is not None and not is_cut(each.scene, shot.opening)
         ]
-        if shot.after_cut or not options:
+        if not options:
             return None, 0.0, 0.0
         other_source, _, gap, index = min(options)
         return self.state[index], gap, _CLOCK_SLACK * other_source
@@ -130,8 +130,8 @@ def _gap(last: Moment, shot: Shot) -> float | None:
 def _may_go_on(sequence: Sequence, shot: Shot) -> bool:
     """Whether a shot after this one could continue the sequence."""
     last, first = sequence.last, shot.first
-    if last.source == first.source or not (last.time and first.time):
-        return False
+    if not (last.time and first.time):
+        return last.source == first.source
     return (first.time - last.time).total_seconds() <= STILL_SECONDS
 
 

@@ -205,17 +205,16 @@ class Track(NamedTuple):
 
 
 class Scene(NamedTuple):
-    """A frame's size and thumbnail. `unrest` is how unlike each other the frames about it were, 0 to 1."""
+    """A frame's size and thumbnail."""
 
     width: int
     height: int
     thumbnail: bytes
-    unrest: float = 0.0
 
 
 class Shot(NamedTuple):
     """Frames of one source with no cut among them. Its tracklets are in the order of their first frames, and
-    their clock is the source's. `after_cut` says that a cut is known to come just before it.
+    their clock is the source's.
     """
 
     first: Moment
@@ -223,5 +222,4 @@ class Shot(NamedTuple):
     opening: Scene
     closing: Scene
     interval: float | None
-    after_cut: bool
     tracklets: tuple[Track, ...]

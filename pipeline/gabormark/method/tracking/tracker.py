@@ -11,7 +11,7 @@ import numpy as np
 from gabormark.method.auto.model import AutoModel
 from gabormark.method.models.findings import Findings
 from gabormark.method.models.model import Model
-from gabormark.method.tracking.change import cell_means, changed_share, is_cut, scene_of, unlikeness
+from gabormark.method.tracking.change import cell_means, changed_share, is_cut, scene_of
 from gabormark.method.tracking.following import Follower, Picture, Trail
 from gabormark.method.tracking.linking import close, extend
 from gabormark.method.tracking.records import Appearance, End, Evidence, Moment, Scene, Shot, Track, Waypoint
@@ -21,7 +21,7 @@ from gabormark.method.tracking.schedule import Schedule
 _MOST_PICTURES, _FEWEST_PICTURES, _MOST_PIXELS = 32, 8, 100_000_000  # that are held for following backward
 _CELL, _FINE_CELL, _FINE_BELOW = 8, 4, 24  # pixels; the last is the size of the smallest object
 _USUAL_INTERVAL = 0.04  # for a video that gives no times
-_RESTLESS_SHARE, _UNREST_FRAMES = 0.15, 8
+_MAY_BE_CUT = 0.25  # the share of the picture that changed
 
 
 class Tracked(NamedTuple):
@@ -63,10 +63,10 @@ class Tracker:
         pixels = grey if grey.dtype == np.uint8 else _as_bytes(grey)
         done, shot = [], self._shot
         if shot is None:
-            shot = self._open(pixels, moment, after_cut=False)
+            shot = self._open(pixels, moment, None)
         elif not shot.goes_on(pixels, moment):
             done = self.finish()
-            shot = self._open(pixels, moment, after_cut=True, interval=shot.interval)
+            shot = self._open(pixels, moment, shot)
         picture = Picture(moment, shot.seconds, pixels, shot.changed)
         if self._follower is None:
             return [*done, self._searched_whole(shot, picture, grey)]
@@ -91,14 +91,12 @@ class Tracker:
         self._shot = None
         return done
 
-    def _open(
-        self, pixels: np.ndarray, moment: Moment, *, after_cut: bool, interval: float | None = None
-    ) -> "_OpenShot":
+    def _open(self, pixels: np.ndarray, moment: Moment, before: "_OpenShot | None") -> "_OpenShot":
         model, cell = self._model, _CELL
         follows = isinstance(model, AutoModel) and not self._each_frame and moment.seconds is not None
         if follows and isinstance(model, AutoModel):
             cell = _FINE_CELL if model.sizes[0] < _FINE_BELOW else _CELL
-        shot = self._shot = _OpenShot(pixels, moment, cell, after_cut, interval)
+        shot = self._shot = _OpenShot(pixels, moment, cell, before)
         self._follower = None
         if follows and isinstance(model, AutoModel):
             height, width = pixels.shape
@@ -155,16 +153,14 @@ def _as_bytes(grey: np.ndarray) -> np.ndarray:
 class _OpenShot:
     """The shot so far. `cells`, `seconds` and `changed` are those of its latest frame."""
 
-    def __init__(
-        self, pixels: np.ndarray, moment: Moment, cell: int, after_cut: bool, interval: float | None
-    ) -> None:
+    def __init__(self, pixels: np.ndarray, moment: Moment, cell: int, before: "_OpenShot | None") -> None:
         self.first = self._last = moment
-        self.seconds, self.interval = moment.seconds or 0.0, interval
-        self.changed = 1.0 if after_cut else None
+        self.seconds = moment.seconds or 0.0
+        self.interval: float | None = before.interval if before else None
+        self.changed = 1.0 if before else None
         self.cells = self._first_cells = cell_means(pixels, cell)
         self.tracklets: dict[int, Track] = {}
-        self._size, self._cell, self._after_cut = pixels.shape, cell, after_cut
-        self._unrest: deque[float] = deque([0.0], _UNREST_FRAMES)
+        self._size, self._cell = pixels.shape, cell
         self._open: list[Track] = []
         self._frames = 1
 
@@ -174,13 +170,8 @@ class _OpenShot:
             return False
         cells = cell_means(pixels, self._cell)
         changed = changed_share(self.cells, cells)
-        if changed > _RESTLESS_SHARE:
-            before, after = self._scene(self.cells), self._scene(cells)
-            if is_cut(before, after):
-                return False
-            self._unrest.append(unlikeness(before, after))
-        elif changed > 1 / cells.size:
-            self._unrest.append(0.0)
+        if changed > _MAY_BE_CUT and is_cut(self._scene(self.cells), self._scene(cells)):
+            return False
         step = (moment.seconds or 0.0) - self.seconds
         self.seconds += step if step > 0 else self.interval or _USUAL_INTERVAL
         self.interval = (self.seconds - (self.first.seconds or 0.0)) / self._frames
@@ -203,8 +194,8 @@ class _OpenShot:
 
     def closed(self) -> Shot:
         tracklets = tuple(each._replace(interval=self.interval) for each in self.tracklets.values())
-        opening, closing = scene_of(self._first_cells, *self._size), self._scene(self.cells)
-        return Shot(self.first, self._last, opening, closing, self.interval, self._after_cut, tracklets)
+        opening, closing = self._scene(self._first_cells), self._scene(self.cells)
+        return Shot(self.first, self._last, opening, closing, self.interval, tracklets)
 
     def _scene(self, cells: np.ndarray) -> Scene:
-        return scene_of(cells, self._size[0], self._size[1], max(self._unrest))
+        return scene_of(cells, *self._size)
