@@ -8,7 +8,7 @@ from gabormark.data.labels.read import read_labels
 from gabormark.errors import GabormarkError
 from gabormark.sample import render_frame, vehicle, write_sample
 
-TINY = {"frames": 2, "train": 3, "test": 3, "size": (128, 96)}
+TINY = {"frames": 2, "train": 3, "test": 3, "passes": 1, "size": (128, 96)}
 
 
 def contents(folder):
@@ -20,7 +20,9 @@ def test_the_seed_decides_every_byte(anywhere):
         write_sample(f"{anywhere}/{n}", seed=seed, **TINY) for n, seed in enumerate((0, 0, 1))
     )
     assert contents(first) == contents(again) != contents(other)
-    assert len(set(contents(first).values())) == 2 + 3 + 3 + 3
+    assert (
+        len(set(contents(first).values())) == 2 + 3 + 3 + 2 + 4
+    )  # the last are the videos, the lists and the catalog
 
 
 @pytest.mark.parametrize("size", [(128, 96), (960, 540)])

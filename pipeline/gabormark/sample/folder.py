@@ -29,8 +29,8 @@ def write_sample(
 ) -> str:
     """Write frames/, train/, test/, train.csv, test.csv and data_catalog.yaml; return the folder.
 
-    The counts are of images, and no image is in two of the sets. With `passes`, so many vehicles drive through
-    video/, and passes.csv lists them.
+    The counts are of images, and no image is in two of the sets. With `passes`, so many vehicles drive
+    through video/, and passes.csv lists them.
     """
     if size[0] < SMALLEST_FRAME[0] or size[1] < SMALLEST_FRAME[1]:
         raise UsageError("A plate needs a frame of at least {} × {} pixels.".format(*SMALLEST_FRAME))

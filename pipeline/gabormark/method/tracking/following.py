@@ -4,15 +4,14 @@ An object's own pixels say where it went. While they look the same, its landmark
 and the model scores it again only now and then.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from math import log
 
 import numpy as np
 
-from gabormark.method.auto.model import AutoModel, PreparedFrame
-from gabormark.method.models.findings import CANDIDATE, NO_OBJECT
+from gabormark.method.models.findings import CANDIDATE
+from gabormark.method.tracking.examining import Examination, Examiner
 from gabormark.method.tracking.patches import Match
 from gabormark.method.tracking.records import (
     Evidence,
@@ -23,17 +22,19 @@ from gabormark.method.tracking.records import (
     trimmed,
     velocity,
 )
-from gabormark.method.tracking.rows import Ignored, Observation, Sighting, observations
+from gabormark.method.tracking.rows import Observation, Sighting
 from gabormark.method.tracking.schedule import Search
 
-# Probabilities: from which a find is followed, and down to which a weak frame of a believed object is a row.
-_WORTH_FOLLOWING, _WORTH_A_ROW = 0.1, 0.02
+# Probabilities: from which a find is followed, and down to which the model's landmarks are taken.
+_WORTH_FOLLOWING, _WORTH_TAKING = 0.1, 0.02
 # Correlations with the object as it was last scored: it needs no new score; it is there, whatever the model
 # says; and it may be the same object.
 _UNCHANGED, _PRESENT, _SIMILAR = 0.9, 0.8, 0.55
 _NEAR, _FAR = 0.4, 2.5  # in the object's sizes: how far it is sought, at first and at last
-_AT_REST = 0.03  # in its sizes
+_AT_REST, _UNMOVED = 0.01, 0.03  # in its sizes
 _MOST_SLIP = 0.35  # in its sizes, and as a log ratio of them: between the pixels' place and the model's
+_RESCORE_MOVE = 0.7  # in its sizes
+# Seconds: between scores; for which a hidden object is sought; and a weak one that stands still is kept.
 _RESCORE_SECONDS, _HIDDEN_SECONDS, _DOUBT_SECONDS = 0.3, 0.3, 0.7
 
 _NO_CANDIDATES = np.empty(0, CANDIDATE)
@@ -41,19 +42,26 @@ _NO_CANDIDATES = np.empty(0, CANDIDATE)
 
 @dataclass(eq=False)
 class Picture:
-    """A frame whose rows may still change. `spare` are the candidates outside objects, if it was searched."""
+    """A frame whose rows may still change.
+
+    `changed` is the share that differs from the frame before, and `jolted` says that it is far more than
+    usual, as when a recording skips. `spare` are the candidates outside objects, if it was searched.
+    """
 
     moment: Moment
     seconds: float
     grey: np.ndarray
     changed: float | None
+    jolted: bool
     sightings: dict["Trail", Sighting] = field(default_factory=dict)
     spare: np.ndarray = field(default_factory=lambda: _NO_CANDIDATES)
 
 
 @dataclass(eq=False)
 class Trail:
-    """One object, for as long as it can be followed. The times are those of its frames."""
+    """One object, for as long as it can be followed. It is sure in a frame where the model alone would report
+    it, and believed once its scores together convince. The times are in seconds.
+    """
 
     latest: Sighting
     path: Path = ()
@@ -69,120 +77,153 @@ class Trail:
         return self.last_sure > -np.inf
 
     def go_to(self, sighting: Sighting, seconds: float) -> None:
-        if (
-            not self.path
-            or abs(sighting.centre - self.latest.observation.patch.centre) > _AT_REST * sighting.size
-        ):
+        move = abs(sighting.centre - self.latest.observation.patch.centre)
+        if not self.path or move > _UNMOVED * sighting.size:
             self.last_moved = seconds
         here = Waypoint(seconds, sighting.centre.real, sighting.centre.imag, sighting.size)
         self.latest, self.path = sighting, trimmed((here, *self.path))
 
-    def expected(self, seconds: float) -> Match:
-        ahead = (velocity(self.path) or 0) * (seconds - self.path[0].seconds)
-        return Match(self.latest.centre + ahead, self.latest.match.turn)
+    def matched(self, picture: Picture) -> Match:
+        """Where its pixels are in another picture. If they are nowhere, it is where it was heading."""
+        ahead = (velocity(self.path) or 0) * (picture.seconds - self.path[0].seconds)
+        best = expected = Match(self.latest.centre + ahead, self.latest.match.turn)
+        for match in self._matches(picture.grey, expected):
+            best = match if match.correlation > best.correlation else best
+            if best.correlation >= _UNCHANGED:
+                return best
+        if best.correlation < _PRESENT and self.was_sure:
+            far = self.latest.observation.patch.sought(picture.grey, expected, _FAR * self.latest.size)
+            best = far if far.correlation >= _PRESENT else best
+        return best if best.correlation >= _SIMILAR else expected._replace(correlation=best.correlation)
+
+    def _matches(self, grey: np.ndarray, expected: Match) -> Iterator[Match]:
+        """The cheapest first. The second is for a frame that is repeated."""
+        patch, size = self.latest.observation.patch, self.latest.size
+        yield patch.aligned(grey, expected)
+        if abs(expected.centre - self.latest.centre) > _UNMOVED * size:
+            yield patch.aligned(grey, self.latest.match)
+        yield patch.sought(grey, expected, _NEAR * size)
 
 
 class Follower:
     """Fills in the sightings of one shot's pictures."""
 
-    def __init__(self, model: AutoModel, ignored: Ignored, top_k: int, min_confidence: float) -> None:
-        self.interval = 0.0
-        self._model, self._ignored, self._top_k, self._min_confidence = model, ignored, top_k, min_confidence
-        self._threshold = model.calibration.threshold
+    def __init__(self, examiner: Examiner) -> None:
+        self._examiner, self._threshold = examiner, examiner.model.calibration.threshold
         self._trails: list[Trail] = []
+        self._interval = 0.0
 
-    def advance(self, pictures: Sequence[Picture], search: Search | None) -> None:
-        """Deal with the last of the pictures. The others are those just before it."""
-        picture = pictures[-1]
-        look = _Examination(self._model, self._ignored, picture)
-        found = look.search(search, self._top_k, self._min_confidence) if search else []
-        doubted = [trail for trail in self._trails if not trail.was_sure]
+    def advance(self, pictures: Sequence[Picture], search: Search | None, interval: float) -> None:
+        """Deal with the last of the pictures. The others are those before it, `interval` seconds apart."""
+        if not (search or self._trails):
+            return
+        picture, self._interval = pictures[-1], interval
+        examination, found = Examination(self._examiner, picture.grey, picture.seconds), []
+        if search:
+            found, picture.spare = examination.search(search, min(_WORTH_FOLLOWING, self._threshold))
+        traced = {trail for trail in self._trails if trail.was_sure}
         for trail in self._trails:
-            if trail not in picture.sightings and (sighting := self._sight(trail, look, found)):
+            if trail in picture.sightings:
+                continue
+            if sighting := self._sight(trail, picture, examination, found, picture.jolted):
                 self._record(trail, trail, picture, sighting)
         for observation in found:
-            self._begin(observation, picture)
-        for trail in list(picture.sightings):
-            if trail.was_sure and (trail in doubted or trail not in self._trails):
-                self._trace_back(trail, pictures)
-        known = dict.fromkeys([*self._trails, *picture.sightings])
-        self._trails = [trail for trail in known if self._is_alive(trail, picture)]
-        self._trails.sort(key=lambda trail: (not trail.believed, trail not in picture.sightings))
+            self._record(trail := Trail(observation.sighting), trail, picture, observation.sighting)
+        for trail in [trail for trail in picture.sightings if trail.was_sure and trail not in traced]:
+            self._trace_back(trail, pictures)
+        known = dict.fromkeys([*picture.sightings, *self._trails])
+        alive = [trail for trail in known if _is_alive(trail, picture)]
+        self._trails = sorted(alive, key=lambda trail: not trail.believed)
 
-    def is_object(self, trail: Trail, picture: Picture) -> bool:
-        """Whether the trail's sighting in this picture makes a row."""
-        probability = picture.sightings[trail].probability
-        if probability >= self._threshold:
-            return True
-        between = trail.first_sure < picture.seconds < trail.last_sure
-        return trail.believed and (between or probability >= _WORTH_A_ROW)
-
-    def _sight(self, trail: Trail, look: "_Examination", found: list[Observation]) -> Sighting | None:
-        """The trail's object in a picture. What it takes from `found` is removed, and what turns up in its
-        place is added.
+    def objects(self, picture: Picture) -> dict[Trail, Sighting]:
+        """The sightings that make rows, the most probable first: the sure ones, and of a believed object
+        those that lie between sure ones, or that would have been worth following.
         """
-        picture, known = look.picture, trail.latest.observation
-        carried = Sighting(known, _matched(trail, picture), scored=False)
+        chosen = {
+            trail: sighting
+            for trail, sighting in picture.sightings.items()
+            if sighting.probability >= self._threshold
+            or (trail.believed and sighting.probability >= _WORTH_FOLLOWING)
+            or (trail.believed and trail.first_sure < picture.seconds < trail.last_sure)
+        }
+        return dict(sorted(chosen.items(), key=lambda item: -item[1].probability))
+
+    def _sight(
+        self, trail: Trail, picture: Picture, examination: Examination, found: list[Observation], jolted: bool
+    ) -> Sighting | None:
+        """The trail's object in a picture. Another that turns up in its place is added to `found`."""
+        known = trail.latest.observation
+        carried = Sighting(known, trail.matched(picture), scored=False)
         correlation = carried.match.correlation
-        if not look.shows(carried.centre):
+        if not examination.admits(carried):
             return None
         seen = next((each for each in found if each.sighting.overlaps(carried)), None)
         if correlation >= _UNCHANGED:
             if self._is_at_rest(trail, carried):
                 return carried._replace(match=Match(known.patch.centre, 1 + 0j, correlation))
-            if seen is None and not self._needs_score(trail, picture.seconds):
+            if seen is None and not self._needs_score(trail, carried, picture.seconds):
                 return carried
-        if seen is None or seen.probability < self._threshold or not _agree(seen.sighting, carried):
-            followed = look.follow(carried.points)
-            if followed and (seen is None or followed.probability > seen.probability):
-                seen = followed
-        if seen and _agree(seen.sighting, carried) and _is_same(carried, seen, picture.grey):
-            if seen.probability >= (_WORTH_A_ROW if trail.was_sure else _WORTH_FOLLOWING / 2):
-                return seen.sighting
-        elif seen and seen not in found and seen.probability >= self._threshold:
+        if seen is None or seen.probability < self._threshold:
+            seen = max(
+                filter(None, (examination.follow(carried.points), seen)), key=lambda each: each.probability
+            )
+        if self._continues(trail, carried, seen, picture.grey, _PRESENT if jolted else _SIMILAR):
+            return seen.sighting if examination.admits(seen.sighting) else None
+        if seen.probability >= self._threshold and seen not in found and examination.admits(seen.sighting):
             found.append(seen)
         if trail.believed and correlation >= _PRESENT:
-            probability = seen.probability if seen and _agree(seen.sighting, carried) else 0.0
-            return carried._replace(
-                observation=replace(known, probability=probability, seconds=picture.seconds)
+            held = replace(
+                known, probability=min(seen.probability, known.probability), seconds=picture.seconds
             )
+            return carried._replace(observation=held)
         return None
 
     def _is_at_rest(self, trail: Trail, carried: Sighting) -> bool:
-        """An object that is believed and has not stirred keeps its rows, so that its place cannot drift."""
+        """A sure object that has not stirred keeps its rows, so that its place cannot drift."""
         known = carried.observation
         stir = abs(carried.centre - known.patch.centre) / known.size + abs(carried.match.turn - 1) / 2
-        return trail.believed and known.probability >= self._threshold and stir < _AT_REST / 3
+        return trail.believed and known.probability >= self._threshold and stir < _AT_REST
 
-    def _needs_score(self, trail: Trail, seconds: float) -> bool:
+    def _needs_score(self, trail: Trail, carried: Sighting, seconds: float) -> bool:
         """A new object is scored in a few frames running, which tells it from a flicker."""
-        if trail.latest.probability >= self._threshold and not trail.believed:
-            return trail.evidence.scores < 2 * scores_needed(self.interval)
-        return abs(seconds - trail.latest.observation.seconds) >= _RESCORE_SECONDS
+        is_new = not trail.believed and trail.evidence.scores < 2 * scores_needed(self._interval)
+        if is_new and trail.was_sure:
+            return True
+        known = carried.observation
+        moved = abs(carried.centre - known.patch.centre) / known.size
+        return moved >= _RESCORE_MOVE or abs(seconds - known.seconds) >= _RESCORE_SECONDS
 
-    def _begin(self, observation: Observation, picture: Picture) -> None:
-        self._record(trail := Trail(observation.sighting), trail, picture, observation.sighting)
+    def _continues(
+        self, trail: Trail, carried: Sighting, seen: Observation, grey: np.ndarray, least_correlation: float
+    ) -> bool:
+        """Whether what the model saw is the trail's object, and probable enough to go on from."""
+        if seen.probability < (_WORTH_TAKING if trail.was_sure else _WORTH_FOLLOWING / 2):
+            return False
+        slip = max(abs(seen.patch.centre - carried.centre) / seen.size, abs(log(seen.size / carried.size)))
+        is_corrected = seen.probability >= self._threshold and seen.sighting.overlaps(carried)
+        if carried.match.correlation >= least_correlation:
+            return slip < _MOST_SLIP or is_corrected
+        start = Match(seen.patch.centre, carried.match.turn * seen.size / carried.size)
+        return carried.observation.patch.aligned(grey, start).correlation >= least_correlation
 
     def _record(self, trail: Trail, leader: Trail, picture: Picture, sighting: Sighting) -> bool:
-        """Credit the trail with a sighting that `leader` came to, unless a better one has that place."""
+        """Credit the trail with a sighting that `leader` came to. Only a sure object displaces another, and
+        only one that never was.
+        """
+        is_sure = sighting.probability >= self._threshold
         rivals = [other for other, theirs in picture.sightings.items() if theirs.overlaps(sighting)]
-        if any(
-            other.was_sure or not (trail.was_sure or sighting.probability >= self._threshold)
-            for other in rivals
-        ):
+        if rivals and (any(other.was_sure for other in rivals) or not (trail.was_sure or is_sure)):
             return False
         for other in rivals:
             del picture.sightings[other]
         picture.sightings[trail] = sighting
-        leader.go_to(sighting, picture.seconds)
-        if sighting.scored:
+        if sighting.observation.seconds == picture.seconds:
             leader.evidence = trail.evidence = trail.evidence.joined(Evidence.of(sighting.probability))
-            leader.believed = trail.believed = trail.believed or trail.evidence.convinces(
-                self.interval or 1e-3
-            )
-        if sighting.probability >= self._threshold:
+            leader.believed = trail.believed = trail.believed or trail.evidence.convinces(self._interval)
+        if is_sure:
             trail.first_sure = min(trail.first_sure, picture.seconds)
             trail.last_sure = max(trail.last_sure, picture.seconds)
+        leader.go_to(sighting, picture.seconds)
         return True
 
     def _trace_back(self, trail: Trail, pictures: Sequence[Picture]) -> None:
@@ -192,91 +233,17 @@ class Follower:
         for index in reversed(own):
             leader.go_to(pictures[index].sightings[trail], pictures[index].seconds)
         for index in reversed(range(own[0])):
-            picture = pictures[index]
-            if sighting := self._sight(leader, _Examination(self._model, self._ignored, picture), []):
+            picture, jolted = pictures[index], pictures[index + 1].jolted
+            examination = Examination(self._examiner, picture.grey, picture.seconds)
+            if sighting := self._sight(leader, picture, examination, [], jolted):
                 if not self._record(trail, leader, picture, sighting):
                     return
-            elif leader.path[0].seconds - picture.seconds >= _HIDDEN_SECONDS / 2:
+            elif jolted or leader.path[0].seconds - picture.seconds >= _HIDDEN_SECONDS / 2:
                 return
 
-    def _is_alive(self, trail: Trail, picture: Picture) -> bool:
-        if trail not in picture.sightings:
-            taken = any(sighting.overlaps(trail.latest) for sighting in picture.sightings.values())
-            return trail.believed and not taken and picture.seconds - trail.path[0].seconds < _HIDDEN_SECONDS
+
+def _is_alive(trail: Trail, picture: Picture) -> bool:
+    if trail in picture.sightings:
         return trail.was_sure or picture.seconds - trail.last_moved < _DOUBT_SECONDS
-
-
-def _matched(trail: Trail, picture: Picture) -> Match:
-    """Where its pixels are: tried where it was heading, where it last was, and then farther and farther off.
-    If they are nowhere, it is where it was heading.
-    """
-    patch, grey, size = trail.latest.observation.patch, picture.grey, trail.latest.size
-    expected, unmoved = trail.expected(picture.seconds), trail.latest.match
-
-    def tries() -> Iterable[Match]:
-        yield patch.aligned(grey, expected)
-        if abs(expected.centre - unmoved.centre) > _AT_REST * size:
-            yield patch.aligned(grey, unmoved)
-        yield patch.sought(grey, expected, _NEAR * size)
-
-    best = expected
-    for match in tries():
-        best = match if match.correlation > best.correlation else best
-        if best.correlation >= _UNCHANGED:
-            return best
-    if best.correlation < _PRESENT and trail.was_sure:
-        far = patch.sought(grey, expected, _FAR * size)
-        best = far if far.correlation >= _PRESENT else best
-    return best if best.correlation >= _SIMILAR else expected._replace(correlation=best.correlation)
-
-
-def _agree(one: Sighting, other: Sighting) -> bool:
-    slip = abs(one.centre - other.centre) / one.size
-    return slip < _MOST_SLIP and abs(log(one.size / other.size)) < _MOST_SLIP
-
-
-def _is_same(carried: Sighting, seen: Observation, grey: np.ndarray) -> bool:
-    if carried.match.correlation >= _SIMILAR:
-        return True
-    start = Match(seen.patch.centre, carried.match.turn * seen.size / carried.size)
-    return carried.observation.patch.aligned(grey, start).correlation >= _SIMILAR
-
-
-@dataclass
-class _Examination:
-    """The model's work on one picture, which shares a pyramid."""
-
-    model: AutoModel
-    ignored: Ignored
-    picture: Picture
-
-    @cached_property
-    def _frame(self) -> PreparedFrame:
-        return self.model.prepare(self.picture.grey)
-
-    def shows(self, point: complex) -> bool:
-        height, width = self.picture.grey.shape
-        return (
-            0 <= point.real < width
-            and 0 <= point.imag < height
-            and not self.ignored.holds(point.real, point.imag)
-        )
-
-    def search(self, search: Search, top_k: int, min_confidence: float) -> list[Observation]:
-        """What is worth following, best first. The other candidates are left with the picture."""
-        least = min(_WORTH_FOLLOWING, self.model.calibration.threshold)
-        found = search.model.search(self._frame, search.boxes, least_probability=least, total=top_k)
-        count = int(np.count_nonzero(found.probabilities >= least))
-        findings = self.model.findings(
-            self._frame, found, objects=count, top_k=top_k, min_confidence=min_confidence
-        )
-        findings = self.ignored.left_out_of(findings)
-        self.picture.spare = findings.candidates[findings.candidates["object"] == NO_OBJECT]
-        return observations(self.model, self.picture.grey, findings, self.picture.seconds)
-
-    def follow(self, points: np.ndarray) -> Observation | None:
-        found = self.model.follow(self._frame, points[None].astype(np.complex64))
-        if found.probabilities[0] < _WORTH_A_ROW or not self.shows(complex(found.points.mean())):
-            return None
-        findings = self.model.findings(self._frame, found, objects=1, top_k=1)
-        return observations(self.model, self.picture.grey, findings, self.picture.seconds)[0]
+    is_replaced = picture.jolted or any(other.overlaps(trail.latest) for other in picture.sightings.values())
+    return trail.believed and not is_replaced and picture.seconds - trail.path[0].seconds < _HIDDEN_SECONDS

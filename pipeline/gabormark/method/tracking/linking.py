@@ -31,9 +31,11 @@ class Sequence(NamedTuple):
 State = tuple[Sequence, ...]
 
 
-def order(shot: Shot) -> tuple[bool, float, list[str], str, int]:
-    """By time, and then those with none. Numbers in names are compared as numbers."""
-    source, frame, _, time = shot.first
+def order(first: Moment) -> tuple[bool, float, list[str], str, int]:
+    """Shots go by the time of their first frame, and then come those with none. Numbers in names count as
+    numbers.
+    """
+    source, frame, _, time = first
     name = [part.zfill(24) if part.isdigit() else part for part in re.split(r"(\d+)", source)]
     return time is None, time.timestamp() if time else 0.0, name, source, frame
 
@@ -85,7 +87,7 @@ def link(shots: Iterable[Shot]) -> tuple[list[Track], dict[tuple[str, int, int],
     its own number.
     """
     linker, tracks, keys = Linker(), [], {}
-    for shot in sorted(shots, key=order):
+    for shot in sorted(shots, key=lambda shot: order(shot.first)):
         own, ended = linker.add(shot)
         keys |= {(shot.first.source, shot.first.frame, number): key for number, key in own.items()}
         tracks += ended

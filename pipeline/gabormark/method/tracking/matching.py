@@ -19,9 +19,13 @@ _MOST_LINGERING = 64
 _LEEWAY, _LEEWAY_A_SECOND, _BLIND_LEEWAY_A_SECOND, _LEEWAY_A_SIZE = 0.6, 0.8, 3.0, 0.4
 _GROWTH, _GROWTH_A_SECOND = 0.4, 0.4  # as the log of a ratio of sizes
 # The leeway's factor at each resemblance.
-_RESEMBLANCES, _FACTORS = (0.2, 0.5, 0.7, 0.85), (0.0, 0.6, 1.2, 4.0)
+_RESEMBLANCES, _FACTORS = (0.2, 0.5, 0.75, 0.88), (0.0, 0.7, 1.2, 4.0)
 _MOST_FACTOR = _FACTORS[-1]
-_SAME_PLACE, _SAME_STILL, _SAME_WAITING = 0.2, 0.75, 0.85  # in sizes; and resemblances
+# The least resemblance after so many seconds unseen; of an object that did not move, and of one that came and
+# stopped, after longer; and across a jolt. Number plates of one design reach about 0.7.
+_GAPS, _LEAST_RESEMBLANCES = (0.3, 1.0, 4.0), (0.2, 0.55, 0.8)
+_SAME_STILL, _SAME_WAITING, _SAME_AFTER_JOLT = 0.8, 0.9, 0.8
+_SAME_PLACE = 0.2  # sizes
 _RESTING_SPEED = 0.3  # sizes a second
 
 
@@ -93,6 +97,8 @@ def _cost(track: Track, tracklet: Track, slack: float) -> float | None:
     if miss > _MOST_FACTOR or growth > _GROWTH + _GROWTH_A_SECOND * min(gap, 1):
         return None
     alike = resemblance(track.end.thumbnail, tracklet.start.thumbnail)
+    if alike < (_SAME_AFTER_JOLT if tracklet.start.jolted else np.interp(gap, _GAPS, _LEAST_RESEMBLANCES)):
+        return None
     factor = float(np.interp(alike, _RESEMBLANCES, _FACTORS))
     return miss / _MOST_FACTOR + growth / 2 + (1 - alike) + gap / 20 if miss < factor else None
 

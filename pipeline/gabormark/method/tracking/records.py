@@ -55,7 +55,7 @@ def trimmed(path: Path) -> Path:
     for point in path[1:]:
         if abs(kept[-1].seconds - kept[0].seconds) >= _HEADING_SECONDS:
             break
-        if len(kept) == 1 or point is path[-1] or abs(point.seconds - kept[-1].seconds) >= _WAYPOINTS_APART:
+        if point is path[-1] or len(kept) == 1 or abs(point.seconds - kept[-1].seconds) >= _WAYPOINTS_APART:
             kept.append(point)
     return tuple(kept)
 
@@ -103,14 +103,27 @@ def scores_needed(interval: float | None) -> int:
 
 
 class End(NamedTuple):
-    """The first or the last of an object: where it was, from that end inward, and a thumbnail of it."""
+    """The first or the last of an object: where it was, from that end inward, and a thumbnail of it.
+
+    The very end is often half hidden, so the thumbnail is of the view of most `worth`: the log of its
+    quality, less its seconds from the end. `jolted` says that the whole picture jumped there.
+    """
 
     path: Path
     thumbnail: bytes
+    worth: float
+    jolted: bool
+
+    def backed_by(self, inner: "End") -> "End":
+        """With the frames that lie further inward."""
+        worth = inner.worth - abs(inner.path[0].seconds - self.path[0].seconds)
+        thumbnail = inner.thumbnail if worth > self.worth else self.thumbnail
+        return End(trimmed(self.path + inner.path), thumbnail, max(worth, self.worth), self.jolted)
 
     def delayed(self, seconds: float) -> "End":
-        path = tuple(point._replace(seconds=point.seconds + seconds) for point in self.path)
-        return End(path, self.thumbnail)
+        return self._replace(
+            path=tuple(point._replace(seconds=point.seconds + seconds) for point in self.path)
+        )
 
 
 class Track(NamedTuple):
@@ -146,8 +159,8 @@ class Track(NamedTuple):
             first=self.first,
             last=later.last,
             best=later.best if later.best.quality > self.best.quality else self.best,
-            start=End(trimmed(self.start.path + later.start.path), self.start.thumbnail),
-            end=End(trimmed(later.end.path + self.end.path), later.end.thumbnail),
+            start=self.start.backed_by(later.start),
+            end=later.end.backed_by(self.end),
             frames=self.frames + later.frames,
             interval=self.interval or later.interval,
             evidence=self.evidence.joined(later.evidence),

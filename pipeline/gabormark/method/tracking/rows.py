@@ -13,6 +13,8 @@ from gabormark.method.models.findings import CANDIDATE, NO_OBJECT, OBJECT, Findi
 from gabormark.method.models.model import Model
 from gabormark.method.tracking.patches import Match, Patch
 
+Polygon = Sequence[Sequence[float]] | np.ndarray  # (corners, 2)
+
 _EDGE = 0.04  # in its sizes: an object this near the frame's edge may be cut by it
 _CUT_OFF, _CARRIED = 0.3, 0.9  # factors of the quality
 
@@ -120,9 +122,9 @@ def _ranked(candidates: np.ndarray) -> np.ndarray:
 
 
 class Ignored:
-    """Polygons, each (corners, 2), in which nothing is reported."""
+    """Polygons in which nothing is reported."""
 
-    def __init__(self, polygons: Sequence[Sequence[Sequence[float]] | np.ndarray]) -> None:
+    def __init__(self, polygons: Sequence[Polygon]) -> None:
         self._polygons = [np.array(polygon, np.float32) for polygon in polygons]
 
     def holds(self, x: float, y: float) -> bool:

@@ -36,15 +36,18 @@ class Schedule:
     the frame before, so that slow change adds up.
     """
 
-    def __init__(self, model: AutoModel, height: int, width: int, most_wait: int) -> None:
-        self._size, self._most_wait = (height, width), most_wait
+    def __init__(
+        self, model: AutoModel, height: int, width: int, watched: np.ndarray | None, most_wait: int
+    ) -> None:
+        """`watched` masks the cells that matter, and no band waits for more than `most_wait` frames."""
+        self._size, self._watched, self._most_wait = (height, width), watched, most_wait
         self._bands = [
             _Band(_from_size(model, share * min(height, width)), period) for period, share in _BANDS
         ]
         self._since_whole = np.inf
 
-    def next(self, cells: np.ndarray, watched: np.ndarray | None, interval: float) -> Search | None:
-        """The search that the next frame needs. `watched` masks the cells that matter."""
+    def next(self, cells: np.ndarray, interval: float) -> Search | None:
+        """The search that the next frame needs."""
         self._since_whole += interval
         for band in self._bands:
             band.waited += 1
@@ -59,16 +62,16 @@ class Schedule:
             if band.waited < min(int(band.period / interval), self._most_wait):
                 break
             due += 1
-        return self._search(self._bands[:due], cells, watched) if due else None
+        return self._search(self._bands[:due], cells) if due else None
 
-    def last(self, cells: np.ndarray, watched: np.ndarray | None) -> Search | None:
+    def last(self, cells: np.ndarray) -> Search | None:
         """What is left to search in a shot's last frame."""
-        return self._search(self._bands, cells, watched) if self._bands[-1].waited else None
+        return self._search(self._bands, cells) if self._bands[-1].waited else None
 
-    def _search(self, bands: list[_Band], cells: np.ndarray, watched: np.ndarray | None) -> Search | None:
+    def _search(self, bands: list[_Band], cells: np.ndarray) -> Search | None:
         assert bands[-1].cells is not None
         changed = changed_cells(bands[-1].cells, cells)
-        boxes = boxes_around(changed if watched is None else changed & watched, *self._size)
+        boxes = boxes_around(changed if self._watched is None else changed & self._watched, *self._size)
         for band in bands:
             assert band.cells is not None
             band.waited = 0
