@@ -51,7 +51,7 @@ def render_video(
     pinhole = Camera(camera, *size)
     for index in frames:
         canvas, plates = Canvas(pinhole, empty_road(pinhole).copy()), []
-        middle = canvas.unproject(*pinhole.centre, _PLATE_HEIGHT)[0]
+        middle = canvas.unproject(size[0] / 2, size[1] / 2, _PLATE_HEIGHT)[0]
         for each in sorted(passes, key=lambda each: -each.distance(index / rate)):
             lane = LANES[(camera + (each.start is None)) % 2] if size[0] >= _WIDE else middle
             if _BELOW_VIEW <= (distance := each.distance(index / rate)) < _HORIZON:

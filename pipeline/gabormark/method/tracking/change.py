@@ -1,6 +1,6 @@
 """What differs between two frames, judged on the mean grey levels of small cells."""
 
-from collections.abc import Sequence
+from functools import lru_cache
 from math import ceil, prod
 
 import cv2
@@ -54,38 +54,42 @@ def boxes_around(mask: np.ndarray, height: int, width: int) -> list[Box]:
     rows, columns = mask.shape
     blocks = cv2.dilate(mask, np.ones((_BLOCK, _BLOCK), np.uint8), anchor=(0, 0))[::_BLOCK, ::_BLOCK]
     scale = _BLOCK * np.array([width / columns, height / rows] * 2)
-    regions = cv2.connectedComponentsWithStats(np.ascontiguousarray(blocks))[2][1:, :4]
-    regions[:, 2:] += regions[:, :2]
-    wanted = [_widened(region, height, width) for region in (regions * scale).tolist()]
-    while len(wanted) > 1 and (pair := _best_merged(wanted, height, width)):
-        wanted = [box for box in wanted if box not in pair] + [_hull(pair)]
+    regions = cv2.connectedComponentsWithStats(np.ascontiguousarray(blocks))[2][1:, :4] * scale
+    wanted: list[Box] = []
+    for region in sorted(regions.tolist(), key=lambda region: -region[2] * region[3]):
+        _include(wanted, _widened(region, height, width), height, width)
     boxes = [_on_ladder(box, height, width) for box in wanted]
     return boxes if sum(map(_area, boxes)) < _MOST_SHARE * height * width else [(0, 0, width, height)]
 
 
 def _widened(region: list[float], height: int, width: int) -> Box:
-    left, top, right, bottom = region
-    margin = min(_MARGIN_SHARE * max(right - left, bottom - top), _MOST_MARGIN)
-    low = (max(int(side - margin), 0) for side in (left, top))
-    return next(low), next(low), min(ceil(right + margin), width), min(ceil(bottom + margin), height)
+    """From a left, top, width and height."""
+    x, y, across, down = region
+    margin = min(_MARGIN_SHARE * max(across, down), _MOST_MARGIN)
+    right, bottom = min(ceil(x + across + margin), width), min(ceil(y + down + margin), height)
+    return max(int(x - margin), 0), max(int(y - margin), 0), right, bottom
 
 
-def _best_merged(boxes: list[Box], height: int, width: int) -> Sequence[Box]:
-    """Boxes that cost no more to search as one, or else those that cost least if there are too many."""
-    if len(boxes) > 3 * _MOST_BOXES:
-        return boxes
-    areas = [_area(_on_ladder(box, height, width)) for box in boxes]
-    added, *pair = min(
-        (_area(_on_ladder(_hull((one, other)), height, width)) - areas[i] - areas[j], one, other)
-        for i, one in enumerate(boxes)
-        for j, other in enumerate(boxes[:i])
-    )
-    return pair if added <= _SIDES[0] ** 2 or len(boxes) > _MOST_BOXES else ()
+def _include(boxes: list[Box], box: Box, height: int, width: int) -> None:
+    """Grow the box that it costs least to grow, or add this one if that costs less."""
+    hulls = [_hull(other, box) for other in boxes]
+    costs = [
+        _cost(hull, height, width) - _cost(other, height, width)
+        for hull, other in zip(hulls, boxes, strict=True)
+    ]
+    if boxes and (min(costs) <= _cost(box, height, width) + _SIDES[0] ** 2 or len(boxes) == _MOST_BOXES):
+        cheapest = costs.index(min(costs))
+        boxes[cheapest] = hulls[cheapest]
+    else:
+        boxes.append(box)
 
 
-def _hull(boxes: Sequence[Box]) -> Box:
-    lefts, tops, rights, bottoms = zip(*boxes, strict=True)
-    return min(lefts), min(tops), max(rights), max(bottoms)
+def _hull(one: Box, other: Box) -> Box:
+    return min(one[0], other[0]), min(one[1], other[1]), max(one[2], other[2]), max(one[3], other[3])
+
+
+def _cost(box: Box, height: int, width: int) -> int:
+    return _side(box[2] - box[0], width) * _side(box[3] - box[1], height)
 
 
 def _area(box: Box) -> int:
@@ -97,8 +101,13 @@ def _on_ladder(box: Box, height: int, width: int) -> Box:
     return left, top, right, bottom
 
 
+@lru_cache(maxsize=4096)
+def _side(least: int, limit: int) -> int:
+    return next((side for side in _SIDES if least <= side < _MOST_SHARE * limit), limit)
+
+
 def _stretched(low: int, high: int, limit: int) -> tuple[int, int]:
-    side = next((side for side in _SIDES if high - low <= side < _MOST_SHARE * limit), limit)
+    side = _side(high - low, limit)
     low = min(max((low + high - side) // 2, 0), limit - side)
     return low, low + side
 

@@ -118,7 +118,8 @@ class Follower:
         if not (search or self._trails):
             return
         picture, self._interval = pictures[-1], interval
-        examination, found = Examination(self._examiner, picture.grey, picture.seconds), []
+        examination = Examination(self._examiner, picture.grey, picture.seconds)
+        found: list[Observation] = []
         if search:
             found, picture.spare = examination.search(search, min(_WORTH_FOLLOWING, self._threshold))
         traced = {trail for trail in self._trails if trail.was_sure}

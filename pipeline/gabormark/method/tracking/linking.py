@@ -86,7 +86,8 @@ def link(shots: Iterable[Shot]) -> tuple[list[Track], dict[tuple[str, int, int],
     """Every track, reported or not; and the key of each tracklet's, by its shot's source and first frame, and
     its own number.
     """
-    linker, tracks, keys = Linker(), [], {}
+    linker, tracks = Linker(), []
+    keys: dict[tuple[str, int, int], Key] = {}
     for shot in sorted(shots, key=lambda shot: order(shot.first)):
         own, ended = linker.add(shot)
         keys |= {(shot.first.source, shot.first.frame, number): key for number, key in own.items()}
