@@ -1,4 +1,3 @@
-import io
 import struct
 import zlib
 from datetime import UTC, datetime
@@ -7,24 +6,25 @@ from zoneinfo import ZoneInfo
 import cv2
 import numpy as np
 import pytest
-from PIL import Image
+from PIL import Image, ImageOps, PngImagePlugin
 
 from gabormark.data.archive.frames import still_frame
 from gabormark.data.archive.listing import Archive
 from gabormark.data.archive.pattern import PathPattern
-from gabormark.data.archive.stills import UnreadableSource, decode_still, exif_time, still_size, to_grey
+from gabormark.data.archive.stills import (
+    UnreadableSource,
+    decode_still,
+    exif_time,
+    still_orientation,
+    still_size,
+    to_grey,
+)
 from gabormark.errors import UsageError
+from tests.archive.stills import saved
 
 RGB = cv2.resize(np.random.default_rng(0).integers(0, 256, (3, 4, 3), np.uint8), (64, 48))
 GREY = cv2.cvtColor(RGB, cv2.COLOR_RGB2GRAY)
 HELSINKI = ZoneInfo("Europe/Helsinki")
-
-
-def saved(image, kind, **options):
-    file = io.BytesIO()
-    image = image if isinstance(image, Image.Image) else Image.fromarray(image)
-    image.save(file, kind, **{"JPEG": {"quality": 98}, "WEBP": {"lossless": True}}.get(kind, {}), **options)
-    return file.getvalue()
 
 
 def taken(kind, time, offset=None):
@@ -71,16 +71,26 @@ def test_values_beyond_the_usual_span_keep_their_order(kind, gain, offset):
         assert np.corrcoef(pixels.ravel(), GREY.ravel())[0, 1] > 0.9999
 
 
-@pytest.mark.parametrize("kind", ["JPEG", "PNG", "TIFF", "WEBP"])
-@pytest.mark.parametrize(
-    ("orientation", "store"), [(3, lambda a: a[::-1, ::-1]), (5, np.transpose), (6, np.rot90)]
-)
-def test_exif_orientation_is_applied(kind, orientation, store):
-    exif = Image.Exif()
-    exif[0x0112] = orientation
-    data = saved(np.ascontiguousarray(store(GREY)), kind, exif=exif)
-    np.testing.assert_allclose(decode_still(data), GREY.astype(float), atol=3)
-    assert still_size(data) == (64, 48)
+TURNABLE = [("JPEG", {}), ("PNG", {}), ("WEBP", {}), ("TIFF", {}), ("TIFF", {"compression": "tiff_lzw"})]
+
+
+@pytest.mark.parametrize(("kind", "options"), TURNABLE)
+@pytest.mark.parametrize("orientation", range(1, 9))
+def test_exif_orientation_is_applied(kind, options, orientation):
+    stored = Image.fromarray(GREY)
+    stored.getexif()[0x0112] = orientation
+    data, shown = saved(GREY, kind, exif=stored.getexif(), **options), ImageOps.exif_transpose(stored)
+    np.testing.assert_allclose(decode_still(data), np.asarray(shown, float), atol=3)
+    assert (still_size(data), still_orientation(data)) == (shown.size, orientation)
+
+
+@pytest.mark.parametrize(("kind", "options"), TURNABLE)
+def test_xmp_alone_turns_neither_the_pixels_nor_the_size(kind, options):
+    xmp, chunks = b'<x:xmpmeta><rdf:Description tiff:Orientation="6"/></x:xmpmeta>', PngImagePlugin.PngInfo()
+    chunks.add_itxt("XML:com.adobe.xmp", xmp.decode())
+    data = saved(GREY, kind, xmp=xmp, pnginfo=chunks, tiffinfo={700: xmp}, **options)
+    assert xmp in data
+    assert (decode_still(data).shape, still_size(data), still_orientation(data)) == ((48, 64), (64, 48), 1)
 
 
 @pytest.mark.parametrize("kind", ["JPEG", "PNG", "TIFF", "WEBP", "BMP", "PPM"])
@@ -136,3 +146,11 @@ def test_exif_time(kind):
 def test_the_path_gives_the_time_and_exif_only_refines_it(pattern, name, expected):
     archive = Archive("/a", "/a", pattern=PathPattern(pattern))
     assert still_frame(archive, name, taken("JPEG", "2026:07:01 12:00:00")).time == expected
+
+
+@pytest.mark.parametrize("clock", ["03:30:00", "03:59:59"])
+@pytest.mark.parametrize(("offset", "hour"), [(None, 0), ("+03:00", 0), ("+02:00", 1)])
+def test_the_exif_offset_decides_in_the_hour_that_repeats(clock, offset, hour):
+    archive = Archive("/a", "/a", pattern=PathPattern("%Y-%m-%d/%H:%M:%S", HELSINKI), zone=HELSINKI)
+    frame = still_frame(archive, f"2026-10-25/{clock}.jpg", taken("JPEG", f"2026:10:25 {clock}", offset))
+    assert f"{frame.time:%d %H:%M:%S %Z}" == f"25 0{hour}{clock[2:]} UTC"

@@ -5,7 +5,7 @@ A fault in a file's content becomes a frame with an `error`. A fault in storage 
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta, tzinfo
 from itertools import islice
 from typing import TYPE_CHECKING
 
@@ -19,6 +19,8 @@ from gabormark.data.archive.stills import UnreadableSource, decode_still, exif_t
 
 if TYPE_CHECKING:
     from gabormark.data.archive.video import Span
+
+_HOUR = timedelta(hours=1)
 
 # PyAV is imported where a video is met, so that runs on stills start sooner.
 
@@ -38,7 +40,8 @@ class Frame:
 def still_frame(archive: Archive, name: str, data: bytes) -> Frame:
     """The one frame of a still, from the file's bytes."""
     stamp = archive.stamp(name)
-    time = _best_time(stamp, None if _is_exact(stamp) else exif_time(data, archive.zone))
+    is_settled = _is_exact(stamp) and _repeat_of(stamp, archive.zone) is None
+    time = _best_time(stamp, None if is_settled else exif_time(data, archive.zone), archive.zone)
     try:
         return Frame(0, None, stamp.camera, time, decode_still(data))
     except UnreadableSource as error:
@@ -64,7 +67,7 @@ def video_frames(archive: Archive, name: str, span: "Span") -> Iterator[Frame]:
     from gabormark.data.archive.video import decode_span
 
     stamp = archive.stamp(name)
-    start = _best_time(stamp, span.recorded)
+    start = _best_time(stamp, span.recorded, archive.zone)
     with storage.open_file(archive.location_of(name)) as file:
         for index, offset_seconds, pixels, error in decode_span(file, span):
             time = start and start + timedelta(seconds=offset_seconds or 0)
@@ -105,9 +108,18 @@ def _is_exact(stamp: Stamp) -> bool:
     return stamp.time is not None and stamp.end is not None and stamp.end - stamp.time <= timedelta(seconds=1)
 
 
-def _best_time(stamp: Stamp, recorded: datetime | None) -> datetime | None:
+def _repeat_of(stamp: Stamp, zone: tzinfo) -> datetime | None:
+    """When the path's time came again, if it lies in the hour that repeats as clocks go back."""
+    again = stamp.time and stamp.time.astimezone(zone).replace(fold=1).astimezone(UTC)
+    return None if again == stamp.time else again
+
+
+def _best_time(stamp: Stamp, recorded: datetime | None, zone: tzinfo) -> datetime | None:
     """The path's time, unless the file records a finer one that agrees with it."""
-    if stamp.time is None or stamp.end is None:
-        return recorded
-    refines = recorded is not None and not _is_exact(stamp) and stamp.time <= recorded < stamp.end
-    return recorded if refines else stamp.time
+    if stamp.time is None or stamp.end is None or recorded is None:
+        return stamp.time or recorded
+    again = _repeat_of(stamp, zone)
+    if again and abs(recorded - again) < (again - stamp.time) / 2:
+        stamp = replace(stamp, time=again, end=max(stamp.end, again + (stamp.end - stamp.time) % _HOUR))
+    assert stamp.time and stamp.end
+    return recorded if not _is_exact(stamp) and stamp.time <= recorded < stamp.end else stamp.time

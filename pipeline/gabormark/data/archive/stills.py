@@ -3,23 +3,27 @@
 import io
 import struct
 import warnings
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime, tzinfo
+from typing import Any
 
 import cv2
 import numpy as np
-import simplejpeg
-from PIL import Image
+from PIL import Image, TiffImagePlugin
+from PIL.ExifTags import IFD
+from PIL.ExifTags import Base as Tag
 
+from gabormark.data.archive import jpeg, still_formats
 from gabormark.errors import GabormarkError, UsageError
 
 MAX_PIXELS = 100_000_000
 
 _PAST_THE_LIMIT = f"is past the limit of {MAX_PIXELS // 10**6} megapixels"
 _FORMATS = ("JPEG", "PNG", "TIFF", "WEBP", "BMP", "PPM")
-_JPEG_START = b"\xff\xd8"
-_ORIENTATION, _EXIF_FOLDER, _TAKEN, _TAKEN_OFFSET, _TAKEN_FRACTION = 0x0112, 0x8769, 0x9003, 0x9011, 0x9291
+_TIFF_STARTS = (b"II", b"MM")
+_DECODING_ERRORS = (OSError, ValueError, SyntaxError, struct.error, zlib.error)
 
 
 class UnreadableSource(GabormarkError):
@@ -32,14 +36,15 @@ def decode_still(data: bytes, *, colour: bool = False) -> np.ndarray:
     Returns (height, width) grey on a 0-255 scale: uint8, or float32 where the file is deeper.
     With `colour`, returns (height, width, 3) uint8 RGB.
     """
-    check_size(*_stored_size(data))
-    if data.startswith(_JPEG_START) and not colour:
-        return _decode(data, cv2.IMREAD_GRAYSCALE)  # A JPEG stores grey apart, so colour is never decoded.
-    pixels = _on_byte_scale(_decode(data, cv2.IMREAD_ANYCOLOR | cv2.IMREAD_ANYDEPTH))
-    if colour:
-        conversion = cv2.COLOR_GRAY2RGB if pixels.ndim == 2 else cv2.COLOR_BGR2RGB
-        return cv2.cvtColor(cv2.convertScaleAbs(pixels), conversion)
-    return pixels if pixels.ndim == 2 else cv2.cvtColor(pixels, cv2.COLOR_BGR2GRAY)
+    check_size(*_header_size(data))
+    try:
+        if data.startswith(jpeg.START):
+            pixels = jpeg.decode_jpeg(data, colour=colour)
+        else:
+            pixels = _from_bgr(_on_byte_scale(_decode_other(data)), colour)
+    except _DECODING_ERRORS:
+        raise UnreadableSource("the image is damaged or cut short") from None
+    return np.ascontiguousarray(upright(pixels, _turn_to_apply(data)))
 
 
 def to_grey(image: np.ndarray) -> np.ndarray:
@@ -62,30 +67,36 @@ def to_grey(image: np.ndarray) -> np.ndarray:
 
 
 def still_size(data: bytes) -> tuple[int, int]:
-    """Width and height as a viewer shows them, read from the header."""
-    with _header(data) as image:
-        width, height = image.size
-        # Pillow has already turned a TIFF's size.
-        turned = image.format != "TIFF" and image.getexif().get(_ORIENTATION) in (5, 6, 7, 8)
-    return (height, width) if turned else (width, height)
+    """The width and height that `decode_still` gives, read from the header."""
+    width, height = _header_size(data)
+    return (height, width) if _turn_to_apply(data) > 4 else (width, height)
+
+
+def still_orientation(data: bytes) -> int:
+    """The EXIF orientation that `decode_still` applies, 1 to 8. As in browsers, XMP turns nothing."""
+    orientation = _exif_tags(data).get(Tag.Orientation)
+    return int(orientation) if orientation in range(1, 9) else 1
+
+
+def upright(pixels: np.ndarray, orientation: int) -> np.ndarray:
+    """A view of stored pixels as they are shown under an EXIF orientation."""
+    if orientation > 4:
+        pixels = pixels.swapaxes(0, 1)
+    return pixels[:: -1 if orientation in (3, 4, 7, 8) else 1, :: -1 if orientation in (2, 3, 6, 7) else 1]
 
 
 def exif_time(data: bytes, zone: tzinfo) -> datetime | None:
     """When the picture was taken, in UTC. `zone` is the camera's, for files that record no offset."""
-    if data.startswith(_JPEG_START) and data.find(b"Exif\0\0", 0, 1 << 17) < 0:
-        return None
+    tags = _exif_tags(data, IFD.Exif)
+    taken, fraction, offset, files_offset = (
+        str(tags.get(tag, "")).strip(" :\0")
+        for tag in (Tag.DateTimeOriginal, Tag.SubsecTimeOriginal, Tag.OffsetTimeOriginal, Tag.OffsetTime)
+    )
     try:
-        with _header(data) as image:
-            if image.format != "TIFF" and "exif" not in image.info:
-                return None  # Pillow would decode a whole PNG to look further
-            tags = image.getexif().get_ifd(_EXIF_FOLDER)
-        taken, fraction, offset = (
-            str(tags.get(tag, "")).strip(" :\0") for tag in (_TAKEN, _TAKEN_FRACTION, _TAKEN_OFFSET)
-        )
-        time = datetime.fromisoformat(f"{taken.replace(':', '-', 2)}.{fraction or 0}{offset}")
+        time = datetime.fromisoformat(f"{taken.replace(':', '-', 2)}.{fraction or 0}{offset or files_offset}")
         return time.replace(tzinfo=time.tzinfo or zone).astimezone(UTC)
-    except (UnreadableSource, ValueError, OverflowError):
-        return None  # cameras with no clock write blanks or zeros
+    except (ValueError, OverflowError):
+        return None  # Cameras with no clock write blanks or zeros.
 
 
 def check_size(width: int, height: int) -> None:
@@ -94,10 +105,32 @@ def check_size(width: int, height: int) -> None:
         raise UnreadableSource(f"{width}×{height} pixels {_PAST_THE_LIMIT}")
 
 
-def _stored_size(data: bytes) -> tuple[int, int]:
+def _turn_to_apply(data: bytes) -> int:
+    """The libraries have already turned a TIFF's pixels and its size."""
+    return 1 if data.startswith(_TIFF_STARTS) else still_orientation(data)
+
+
+def _exif_tags(data: bytes, folder: int | None = None) -> dict[int, Any]:
+    """The time or orientation tags of the first EXIF folder, or of another. Damaged EXIF has none."""
+    if data.startswith(jpeg.START):
+        block = jpeg.jpeg_exif(data)
+    elif data.startswith(still_formats.PNG_START):
+        block = bytes(dict(still_formats.png_chunks(data)).get(b"eXIf", b"")[8:-4])
+    elif data.startswith(b"RIFF"):
+        block = dict(still_formats.webp_chunks(data)).get(b"EXIF", b"")
+    else:
+        block = data if data.startswith(_TIFF_STARTS) else b""
+    if block:
+        with suppress(*_DECODING_ERRORS), warnings.catch_warnings(action="ignore"):
+            exif = Image.Exif()
+            exif.load_from_fp(io.BytesIO(block.removeprefix(b"Exif\0\0")))
+            return exif.get_ifd(folder) if folder else {Tag.Orientation: exif.get(Tag.Orientation)}
+    return {}
+
+
+def _header_size(data: bytes) -> tuple[int, int]:
     with suppress(ValueError):  # Pillow would add a tenth to a small JPEG's decoding.
-        height, width, _, _ = simplejpeg.decode_jpeg_header(data)
-        return width, height
+        return jpeg.jpeg_size(data)
     with _header(data) as image:
         return image.size
 
@@ -116,20 +149,27 @@ def _header(data: bytes) -> Iterator[Image.Image]:
         raise UnreadableSource(f"the image {_PAST_THE_LIMIT}") from None
     except Image.UnidentifiedImageError:
         raise UnreadableSource("not a JPEG, PNG, TIFF, WebP, BMP or PGM image") from None
-    except (OSError, ValueError, SyntaxError, struct.error) as error:
-        raise UnreadableSource(f"the image's header is damaged ({error})") from None
+    except _DECODING_ERRORS as error:
+        raise UnreadableSource(f"the image is damaged or cut short ({error})") from None
 
 
-def _decode(data: bytes, flags: int) -> np.ndarray:
-    try:
-        pixels = cv2.imdecode(np.frombuffer(data, np.uint8), flags)
-    except cv2.error as error:
-        if error.code == cv2.Error.StsNoMem:
-            raise MemoryError(error.err) from None
-        pixels = None
-    if pixels is None:
-        raise UnreadableSource("the image is damaged or cut short")
-    return pixels
+def _decode_other(data: bytes) -> np.ndarray:
+    if data.startswith(still_formats.PNG_START):
+        return still_formats.decode_png(data)
+    if data.startswith(b"RIFF"):
+        return still_formats.decode_webp(data)
+    if data.startswith(_TIFF_STARTS):
+        with _header(data) as image:
+            assert isinstance(image, TiffImagePlugin.TiffImageFile)
+            return still_formats.decode_tiff(data, image)
+    return still_formats.decode_plain(data)
+
+
+def _from_bgr(pixels: np.ndarray, colour: bool) -> np.ndarray:
+    if colour:
+        conversion = cv2.COLOR_GRAY2RGB if pixels.ndim == 2 else cv2.COLOR_BGR2RGB
+        return cv2.cvtColor(cv2.convertScaleAbs(pixels), conversion)
+    return pixels if pixels.ndim == 2 else cv2.cvtColor(pixels, cv2.COLOR_BGR2GRAY)
 
 
 def _on_byte_scale(pixels: np.ndarray) -> np.ndarray:

@@ -1,0 +1,93 @@
+"""Decoding JPEG strictly.
+
+A JPEG has no checksum, and libjpeg paints over lost data with only a warning. So every warning counts as
+damage, once the quirks of cameras that harm no pixel have been tidied away.
+"""
+
+import io
+import re
+from collections.abc import Iterator
+
+import numpy as np
+import simplejpeg
+from PIL import Image
+
+START, _END = b"\xff\xd8", b"\xff\xd9"
+_EXIF, _ADOBE, _SCAN = 0xE1, 0xEE, 0xDA
+_SEQUENTIAL_FRAMES = {0xC0, 0xC1}
+_SEGMENT = re.compile(rb"\xff([\xc0-\xcf\xda-\xfe])(..)", re.DOTALL)
+_RESTART = re.compile(rb"\xff([\xd0-\xd7])")
+_LEFT_OVER = re.compile(r"(\d+) extraneous bytes before marker 0xd([0-79])")
+_STRAY_BYTES = 16  # Encoders in cameras flush a few bytes of any value before a marker.
+
+
+def decode_jpeg(data: bytes, *, colour: bool = False) -> np.ndarray:
+    """Grey (height, width) or RGB (height, width, 3), as stored. Raises ValueError for a damaged file."""
+    space = "RGB" if colour else "GRAY"  # A JPEG stores grey apart, so colour need not be decoded.
+    try:
+        pixels = simplejpeg.decode_jpeg(data, space)
+    except ValueError:
+        pixels = _decode_tidied(_tidied(data), space)
+    return pixels if colour else pixels[..., 0]
+
+
+def jpeg_size(data: bytes) -> tuple[int, int]:
+    """Width and height as stored. Raises ValueError if the header is not plain."""
+    height, width, _, _ = simplejpeg.decode_jpeg_header(data)
+    return width, height
+
+
+def jpeg_exif(data: bytes) -> bytes:
+    """The EXIF block, empty if there is none."""
+    blocks = (data[start + 4 : stop] for marker, start, stop in _segments(data) if marker == _EXIF)
+    return next((block for block in blocks if block.startswith(b"Exif\0")), b"")
+
+
+def _segments(data: bytes) -> Iterator[tuple[int, int, int]]:
+    """The marker, start and stop of each segment up to the first scan's header."""
+    marker, stop = 0, len(START)
+    while marker != _SCAN and (found := _SEGMENT.search(data, stop)):
+        marker, stop = found[1][0], found.start(2) + int.from_bytes(found[2])
+        yield marker, found.start(), stop
+
+
+def _tidied(data: bytes) -> bytes:
+    """The same picture without metadata, stray bytes in its header or padding, and with one end marker."""
+    parts, sequential, stop = [START], False, 0
+    for marker, start, stop in _segments(data):
+        sequential |= marker in _SEQUENTIAL_FRAMES
+        if marker == _SCAN and sequential:  # Some phones leave zeros in the fields for progressive scans.
+            parts.append(data[start : stop - 3] + b"\x00\x3f\x00")
+        elif marker < 0xE0 or marker == _ADOBE:
+            parts.append(data[start:stop])
+    return b"".join([*parts, _unpadded(data[stop:].partition(_END)[0]), _END])
+
+
+def _unpadded(scans: bytes) -> bytes:
+    """Zeros decode as blocks too, so they were padding only if the picture is whole without them."""
+    kept = len(scans.rstrip(scans[-1:]))
+    return scans[: kept + 4]
+
+
+def _decode_tidied(data: bytes, space: str) -> np.ndarray:
+    try:
+        return simplejpeg.decode_jpeg(data, space)
+    except ValueError as error:
+        if "subsampling" in str(error):  # TurboJPEG takes only the usual kinds.
+            return np.atleast_3d(np.array(Image.open(io.BytesIO(data)).convert(space.replace("GRAY", "L"))))
+        stray = _LEFT_OVER.search(str(error))
+        if stray and int(stray[1]) <= _STRAY_BYTES and (stray[2] == "9" or _restarts_are_whole(data)):
+            return simplejpeg.decode_jpeg(data, space, strict=False)
+        raise
+
+
+def _restarts_are_whole(data: bytes) -> bool:
+    """Whether there are as many restart markers as the header asks for, counting 0 to 7 in turn."""
+    segments = {marker: data[start + 4 : stop] for marker, start, stop in _segments(data)}
+    frame, interval = segments.get(0xC0, b""), int.from_bytes(segments.get(0xDD, b""))
+    if len(frame) < 9 or not interval or bytes(64) in data:
+        return False
+    across, down = divmod(frame[7], 16) if frame[5] > 1 else (1, 1)
+    units = -(-int.from_bytes(frame[1:3]) // (8 * down)) * -(-int.from_bytes(frame[3:5]) // (8 * across))
+    markers = _RESTART.findall(data, max(stop for _, _, stop in _segments(data)))
+    return [marker[0] % 8 for marker in markers] == [number % 8 for number in range((units - 1) // interval)]
