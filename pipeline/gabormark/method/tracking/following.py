@@ -30,6 +30,7 @@ _WORTH_FOLLOWING, _WORTH_TAKING = 0.1, 0.02
 # Correlations with the object as it was last scored: it needs no new score; it is there, whatever the model
 # says; and it may be the same object.
 _UNCHANGED, _PRESENT, _SIMILAR = 0.9, 0.8, 0.55
+_BLURRED = 0.85  # the correlation, but for blur, at which it is there too
 _NEAR, _FAR = 0.4, 2.5  # in the object's sizes: how far it is sought, at first and at last
 _AT_REST, _UNMOVED = 0.01, 0.03  # in its sizes
 _MOST_SLIP = 0.35  # in its sizes, and as a log ratio of them: between the pixels' place and the model's
@@ -91,9 +92,12 @@ class Trail:
             best = match if match.correlation > best.correlation else best
             if best.correlation >= _UNCHANGED:
                 return best
+        patch = self.latest.observation.patch
         if best.correlation < _PRESENT and self.was_sure:
-            far = self.latest.observation.patch.sought(picture.grey, expected, _FAR * self.latest.size)
-            best = far if far.correlation >= _PRESENT else best
+            if (far := patch.sought(picture.grey, expected, _FAR * self.latest.size)).correlation >= _PRESENT:
+                return far
+            if patch.correlation_but_for_blur(picture.grey, best) >= _BLURRED:
+                return best._replace(correlation=_PRESENT)
         return best if best.correlation >= _SIMILAR else expected._replace(correlation=best.correlation)
 
     def _matches(self, grey: np.ndarray, expected: Match) -> Iterator[Match]:

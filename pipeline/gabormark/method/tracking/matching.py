@@ -24,7 +24,7 @@ _MOST_FACTOR = _FACTORS[-1]
 # The least resemblance after so many seconds unseen; of an object that did not move, and of one that came and
 # stopped, after longer; and across a jolt. Number plates of one design reach about 0.7.
 _GAPS, _LEAST_RESEMBLANCES = (0.3, 1.0, 4.0), (0.2, 0.55, 0.8)
-_SAME_STILL, _SAME_WAITING, _SAME_AFTER_JOLT = 0.8, 0.9, 0.8
+_SAME_STILL, _SAME_WAITING, _SAME_AFTER_JOLT = 0.8, 0.9, 0.86
 _SAME_PLACE = 0.2  # sizes
 _RESTING_SPEED = 0.3  # sizes a second
 

@@ -10,6 +10,7 @@ _SAMPLES = 400  # in a patch, about
 _MARGIN = 1.15
 _LEAST_HALF_SIDE = 0.12  # in the object's sizes, for landmarks that lie on a line
 _STEPS, _SETTLED = 5, 0.08  # of alignment; and the move, in samples, that ends it
+_BLURS = ((3, 3), (7, 1), (5, 5))  # in samples, across and down
 _THUMBNAIL = (24, 12)
 _SHARPNESS_SAMPLES = 2500
 
@@ -65,6 +66,15 @@ class Patch:
         x, y = cv2.minMaxLoc(cv2.matchTemplate(window, self._pixels, cv2.TM_CCOEFF_NORMED))[3]
         return self.aligned(
             grey, start._replace(centre=start.centre + step * complex(x - margin, y - margin))
+        )
+
+    def correlation_but_for_blur(self, grey: np.ndarray, match: Match) -> float:
+        """The best correlation with one of the two blurred. Another object gains nothing by that."""
+        pair = self._pixels, self._read(grey, match.centre, match.turn)
+        return max(
+            float(_unit(cv2.blur(one, kernel)) @ _unit(other))
+            for one, other in (pair, pair[::-1])
+            for kernel in _BLURS
         )
 
     @cached_property
