@@ -101,7 +101,7 @@ def cvat(folder, labels, size):
         for points in objects_of(labels, image):
             skeleton = SubElement(element, "skeleton", label="plate")
             for name in shuffled(labels.landmarks):
-                place = "{},{}".format(*points.get(name, (9, 9)))
+                place = "{},{}".format(*np.add(points.get(name, (9, 9)), 0.5))
                 SubElement(skeleton, "points", label=name, points=place, outside=str(int(name not in points)))
     return save(folder / "annotations.xml", root)
 
@@ -128,9 +128,9 @@ def label_studio(folder, labels, size):
 def labelme(folder, labels, size):
     for image in labels.images:
         shapes = [
-            {"label": name, "points": [place], "shape_type": "point", "group_id": number}
+            {"label": name, "points": [[x + 0.5, y + 0.5]], "shape_type": "point", "group_id": number}
             for number, points in enumerate(objects_of(labels, image))
-            for name, place in points.items()
+            for name, (x, y) in points.items()
         ]
         document = {"imagePath": f"..\\images\\{file_name(image)}", "shapes": shuffled(shapes)}
         save((folder / "labelme" / file_name(image)).with_suffix(".json"), document)

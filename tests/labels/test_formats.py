@@ -1,6 +1,6 @@
 import itertools
+import json
 
-import cv2
 import numpy as np
 import pytest
 
@@ -13,6 +13,17 @@ from gabormark.data.labels.records import CORNERS, LabelledImage, LabelSet
 from gabormark.errors import GabormarkError, UsageError
 from gabormark.sample import render_frame
 from tests.labels.exports import UNNAMED, WRITERS, save
+from tests.labels.snippets import (
+    blank_image,
+    coco_file,
+    cvat_file,
+    labelme_file,
+    studio_box,
+    studio_point,
+    studio_task,
+    via_file,
+    voc_file,
+)
 
 SIZE = (640, 200)
 QUAD = [(10.0, 20.0), (90.0, 14.0), (93.0, 40.0), (12.0, 47.0)]
@@ -35,11 +46,6 @@ def labels(frames, tmp_path):
     assert [len(image.points) for image in images[:3]] == [2, 0, 1]
     images[2].points[0, 0] = np.nan
     return LabelSet(CORNERS, tuple(images))
-
-
-def blank_image(path, width=200, height=100):
-    path.parent.mkdir(parents=True, exist_ok=True)
-    cv2.imwrite(str(path), np.zeros((height, width), np.uint8))
 
 
 @pytest.mark.parametrize("name", WRITERS)
@@ -83,53 +89,57 @@ def test_a_polygon_gives_the_same_corners_however_it_was_drawn(degrees):
         assert polygon("plate", [*vertices, vertices[0]]).points == dict(zip(CORNERS, quad, strict=True))
 
 
-def studio_task(*results, **fields):
-    sized = [{"original_width": 200, "original_height": 100, **result} for result in results]
-    return {"data": {"image": "a.jpg"}, "annotations": [{"result": sized}], **fields}
-
-
-def studio_point(name, x, y, **fields):
-    return {"type": "keypointlabels", "value": {"x": x, "y": y, "keypointlabels": [name]}, **fields}
-
-
-def studio_box(x, y, width, height, **fields):
-    value = {"x": x, "y": y, "width": width, "height": height, "rectanglelabels": ["face"]}
-    return {"type": "rectanglelabels", "value": {**value, "rotation": fields.pop("rotation", 0)}, **fields}
-
-
-def coco_file(*annotations, categories=("plate",)):
-    return {
-        "images": [{"id": 1, "file_name": "a.jpg"}],
-        "categories": [{"id": number, "name": name} for number, name in enumerate(categories)],
-        "annotations": [{"image_id": 1, "category_id": 0, **annotation} for annotation in annotations],
-    }
-
-
-def labelme_file(*shapes):
-    shapes = [{"label": label, "shape_type": tool, "points": points} for label, tool, points in shapes]
-    return {"imagePath": "a.jpg", "shapes": shapes}
-
-
-def cvat_file(inside):
-    return f'<annotations><image name="a.jpg">{inside}</image></annotations>'
-
-
+VOC_BOX = "<bndbox><xmin>20</xmin><ymin>10</ymin><xmax>100</xmax><ymax>50</ymax></bndbox>"
+WIDER_BOX = VOC_BOX.replace("100", "120")
+VIA_BOX = {"name": "rect", "x": 20, "y": 10, "width": 80, "height": 40}
+CORNERS_DRAWN = [[100, 50], [100, 10], [20, 10], [20, 50]]
+FLAT = [value for corner in CORNERS_DRAWN for value in corner]
+# One box, 20 to 100 pixels from the image's left edge and 10 to 50 from its top, as each tool writes it.
 BOXES = {
-    "coco.json": coco_file({"bbox": [19.5, 9.5, 80, 40], "segmentation": []}),
-    "coco_polygon.json": coco_file({"segmentation": [[99.5, 49.5, 99.5, 9.5, 19.5, 9.5, 19.5, 49.5]]}),
-    "labelme.json": labelme_file(("plate", "rectangle", [[99.5, 9.5], [19.5, 49.5]])),
+    "coco.json": coco_file({"bbox": [20, 10, 80, 40], "segmentation": []}),
+    "coco_polygon.json": coco_file({"bbox": [1, 1, 150, 90], "segmentation": [FLAT]}),
+    "coco_flat.json": coco_file({"bbox": [1, 1, 150, 90], "segmentation": FLAT}),
+    "coco_pairs.json": coco_file({"bbox": [1, 1, 150, 90], "segmentation": CORNERS_DRAWN}),
+    "coco_nested_pairs.json": coco_file({"bbox": [1, 1, 150, 90], "segmentation": [CORNERS_DRAWN]}),
+    "labelme.json": labelme_file(("plate", "rectangle", [[100, 10], [20, 50]])),
     "studio.json": [studio_task(studio_box(10, 10, 40, 40))],
-    "cvat.xml": cvat_file('<box label="p" xtl="19.5" ytl="9.5" xbr="99.5" ybr="49.5"/>'),
-    "cvat_polygon.xml": cvat_file('<polygon label="p" points="19.5,49.5;99.5,49.5;99.5,9.5;19.5,9.5"/>'),
-    "dlib.xml": "<dataset><images><image file='a.jpg'><box left='19.5' top='9.5' width='81' height='41'/>"
+    "cvat.xml": cvat_file('<box label="p" xtl="20" ytl="10" xbr="100" ybr="50"/>'),
+    "cvat_polygon.xml": cvat_file('<polygon label="p" points="20,50;100,50;100,10;20,10"/>'),
+    "dlib.xml": "<dataset><images><image file='a.jpg'><box left='20' top='10' width='80' height='40'/>"
     "</image></images></dataset>",
     "labels/a.txt": "0 0.3 0.3 0.4 0.4",
+    "oriented/labels/a.txt": "0 0.5 0.5 0.5 0.1 0.1 0.1 0.1 0.5",
+    "voc.xml": voc_file(f"{VOC_BOX}<part><name>digit</name>{WIDER_BOX}</part>"),
+    "voc_turned.xml": voc_file(
+        "<robndbox><cx>60</cx><cy>30</cy><w>80</w><h>40</h><angle>0</angle></robndbox>"
+    ),
+    "voc_polygon.xml": voc_file(
+        WIDER_BOX
+        + "<polygon>{}</polygon>".format(
+            "".join(f"<x{n}>{x}</x{n}><y{n}>{y}</y{n}>" for n, (x, y) in enumerate(CORNERS_DRAWN, 1))
+        )
+    ),
+    "via.json": via_file(VIA_BOX),
+    "via_project.json": {
+        "_via_settings": {},
+        "_via_img_metadata": via_file(
+            {"name": "polygon", "all_points_x": FLAT[::2], "all_points_y": FLAT[1::2]}
+        ),
+    },
+    "via_1.json": {"a.jpg1": {"filename": "a.jpg", "regions": {"0": {"shape_attributes": VIA_BOX}}}},
+    "via.csv": "#filename,file_size,region_shape_attributes,region_attributes\n"
+    + 'a.jpg,1,"{}","{{}}"'.format(json.dumps(VIA_BOX).replace('"', '""')),
+    "tensorflow.csv": "filename,width,height,class,xmin,ymin,xmax,ymax\nimages/a.jpg,200,100,p,20,10,100,50",
+    "own_size.csv": "File Name,x_min,y_min,x_max,y_max,width,height\nimages/a.jpg,20,10,100,50,80,40",
+    "makesense.csv": "label_name,bbox_x,bbox_y,bbox_width,bbox_height,image_name,image_width,image_height\n"
+    "p,20,10,80,40,images/a.jpg,200,100",
 }
 
 
 @pytest.mark.parametrize("name", BOXES)
 def test_a_box_becomes_the_same_four_corners(name, tmp_path):
     blank_image(tmp_path / "images/a.jpg")
+    blank_image(tmp_path / "oriented/images/a.jpg")
     save(tmp_path / "data.yaml", "names: [plate]")
     location = save(tmp_path / name, BOXES[name])
 
@@ -143,7 +153,7 @@ def test_corners_in_another_spelling_get_ours(tmp_path):
     names = ["Top Left", "top-right", "BOTTOM_RIGHT", "bottom left"]
     shapes = [(name, "point", [place]) for name, place in zip(names, QUAD, strict=True)]
     read = read_labels(save(tmp_path / "a.json", labelme_file(*shapes)))
-    assert (read.landmarks, list(map(tuple, read.points[0]))) == (CORNERS, QUAD)
+    assert (read.landmarks, list(map(tuple, read.points[0] + 0.5))) == (CORNERS, QUAD)
 
 
 @pytest.mark.parametrize(
@@ -164,7 +174,7 @@ def test_a_misdrawn_point_does_not_pass_for_a_hidden_one(shape, message, tmp_pat
 def test_a_turned_box_keeps_its_own_top(tmp_path):
     about_corner = save(tmp_path / "a.json", [studio_task(studio_box(50, 10, 20, 10, rotation=90))])
     about_middle = save(
-        tmp_path / "a.xml", cvat_file('<box xtl="74.5" ytl="24.5" xbr="114.5" ybr="34.5" rotation="90"/>')
+        tmp_path / "a.xml", cvat_file('<box xtl="75" ytl="25" xbr="115" ybr="35" rotation="90"/>')
     )
     for location in (about_corner, about_middle):
         assert read_labels(location).points.tolist() == [
@@ -181,7 +191,7 @@ def test_several_kinds_are_listed_and_one_is_picked(tmp_path):
         read_labels(location)
     with pytest.raises(UsageError, match=r"no object of kind 'bus'.*'plate'"):
         read_labels(location, kind="bus")
-    assert read_labels(location, kind="car").points[:, 0].tolist() == [[7, 7]]
+    assert read_labels(location, kind="car").points[:, 0].tolist() == [[6.5, 6.5]]
 
 
 def test_an_image_whose_object_has_no_points_is_not_empty(tmp_path):
@@ -201,7 +211,10 @@ def test_ungrouped_points_go_to_their_boxes_even_from_just_outside(tmp_path):
     points = [("eye", 11, 12), ("eye", 61, 12), ("nose", 31, 15), ("nose", 65, 15)]
     boxes = [("face", "rectangle", [[x, 10], [x + 20, 30]]) for x in (10, 60)]
     document = labelme_file(*boxes, *((name, "point", [[x, y]]) for name, x, y in points))
-    assert read_labels(save(tmp_path / "a.json", document)).points[..., 0].tolist() == [[11, 31], [61, 65]]
+    assert read_labels(save(tmp_path / "a.json", document)).points[..., 0].tolist() == [
+        [10.5, 30.5],
+        [60.5, 64.5],
+    ]
 
 
 def test_a_forgotten_box_does_not_make_an_image_empty(tmp_path):
@@ -231,32 +244,6 @@ def test_label_studio_takes_the_last_word_on_each_finished_task(tmp_path):
     assert (image.name, image.points[0, 0, 0]) == ("a.jpg", 39.5)
 
 
-def test_yolo_keeps_its_splits_apart(tmp_path):
-    for split in ("train", "valid"):
-        blank_image(tmp_path / split / "images/a.png")
-        save(tmp_path / split / "labels/a.txt", "0 .5 .5 .1 .1 .1 .2 0 0 .3 .4")
-    settings = "train: ../train/images\nval: ../valid/images\nkpt_shape: [3, 2]\nnames: [a]"
-    location = save(tmp_path / "data.yaml", settings)
-
-    def names(*arguments, **options):
-        return [image.name for image in read_labels(*arguments, **options).images]
-
-    assert names(location) == names(tmp_path) == ["train/images/a.png"]
-    assert names(location, held_out=True) == names(tmp_path / "valid/labels") == ["valid/images/a.png"]
-    assert read_labels(location).landmarks == ("p01", "p03")
-
-
-def test_yolo_fractions_are_of_the_image_as_shown(tmp_path):
-    from PIL import Image
-
-    (tmp_path / "images").mkdir()
-    exif = Image.Exif()
-    exif[0x0112] = 6
-    Image.new("L", (200, 100)).save(tmp_path / "images/a.jpg", exif=exif)
-    save(tmp_path / "labels/a.txt", "0 .5 .5 1 1")
-    assert read_labels(save(tmp_path / "data.yaml", "names: [a]")).points[0, 2].tolist() == [99.5, 199.5]
-
-
 ENTITIES = '<!DOCTYPE a [<!ENTITY b "c"><!ENTITY d "&b;&b;">]><annotations>&d;</annotations>'
 TWO_NOSES = labelme_file(("nose", "point", [[1, 1]]), ("nose", "point", [[9, 9]]))
 FIVE_AND_FOUR = labelme_file(("p", "polygon", QUAD), ("p", "polygon", [*QUAD, (5, 30)]))
@@ -264,8 +251,26 @@ REFUSED = [
     ("a.xml", ENTITIES, "declares XML entities"),
     ("a.xml", "<a>" * 100 + "</a>" * 100, "nested past the limit of 32"),
     ("a.xml", "<annotations><image>", "line 1"),
-    ("a.xml", "<annotation/>", "neither CVAT's nor dlib's"),
-    ("a.xml", "<annotations><track/></annotations>", "CVAT for images"),
+    ("a.xml", "<labels/>", "not CVAT's, VOC's or dlib's"),
+    ("a.xml", "<annotations><meta><mode>annotation</mode></meta><track/></annotations>", "CVAT for images"),
+    ("a.xml", voc_file(f"{VOC_BOX}<keypoints/>"), "the shape 'keypoints' cannot be used"),
+    ("a.xml", voc_file("<bndbox><xmin>1</xmin></bndbox>"), "'ymin' is missing"),
+    ("a.json", via_file({"name": "circle"}), "the shape 'circle' cannot be used"),
+    ("a.json", coco_file({"bbox": [1, 1, 5, 5], "segmentation": {"counts": "x"}}), "'mask' cannot.*--boxes"),
+    ("a.json", coco_file({"bbox": [1, 1, 5, 5], "segmentation": [FLAT, FLAT]}), "several polygons"),
+    ("a.json", coco_file({"bbox": [1, 1, 5, 5], "segmentation": [[*FLAT, 9, 30]]}), "5 corners.*--boxes"),
+    ("a.json", coco_file({"bbox": [1, 1, 5, 5], "keypoints": [0] * 6}), "no labelled points"),
+    ("a.json", {"items": [], "categories": {}}, "Datumaro's JSON, which is not read. Export"),
+    ("a.json", {"size": {}, "objects": []}, "Supervisely"),
+    ("a.json", [{"image": "a.jpg", "annotations": []}], "Create ML"),
+    ("a.json", [studio_task({"type": "videorectangle", "value": {}})], "video regions"),
+    ("a.ndjson", "{}", "JSON lines"),
+    ("a.csv", "image,annotator,annotation_id,label", "Label Studio's CSV"),
+    ("a.txt", "0 .5 .5 .1 .1", "YOLO's file for one image"),
+    ("a.tps", "LM=3\n1 2\nIMAGE=a.jpg", "specimen 1.*LM=3 is followed by 1 points"),
+    ("a.tps", "LM3=1\n1 2 3\nIMAGE=a.jpg", "2D landmarks"),
+    ("a.tps", "LM=1\n5 5\nIMAGE=a.jpg", "its labels need its size"),
+    ("a.yaml", "Task: mice\nbodyparts: [nose]", "DeepLabCut project.*labeled-data"),
     (
         "a.xml",
         cvat_file('<points label="p" points="1,2;x,4"/>'),
@@ -313,9 +318,9 @@ REAL = [
     ("coco/person17.json", None, (12, 17), "nose", (367, 81)),
     ("coco/fly.json", None, (2, 32), "head", (146, 95)),
     ("coco/datumaro.json", None, (1, 2), "p03", (4, 1)),
-    ("cvat/estop.xml", None, (19, 5), "p05", (393.41, 349.41)),
+    ("cvat/estop.xml", None, (19, 5), "p05", (392.91, 348.91)),
     ("cvat/skeleton.xml", "skeleton", (2, 4), "1", (np.nan, np.nan)),
-    ("labelme/primitives.json", "polygon", (1, 4), "top_right", (198, 321)),
+    ("labelme/primitives.json", "polygon", (1, 4), "top_right", (197.5, 320.5)),
     ("labelstudio/keypoints.json", "person", (1, 3), "nose", (138.7, 67.866)),
     ("dlib/faces68.xml", None, (18, 68), "00", (100, 208)),
     ("pts/tongue.pts", None, (1, 19), "p01", (323.77, 672.85)),
@@ -327,7 +332,7 @@ REAL = [
 
 @pytest.mark.parametrize(("name", "kind", "shape", "landmark", "first"), REAL, ids=[case[0] for case in REAL])
 def test_real_exports(name, kind, shape, landmark, first, shared_data, tmp_path):
-    for image in ("a.jpg", "1.jpg"):
+    for image in ("a.jpg", "1.jpg") if "yolo" in name else ():
         blank_image(tmp_path / image)
     read = read_labels(shared_data / "formats" / name, kind=kind, images=str(tmp_path))
     assert read.points.shape[:2] == shape

@@ -35,9 +35,14 @@ SAVED = {
     ).replace("eye,,", "eye,NaN,NA"),
     "short and missing rows": CLEAN.replace(",,,,", "").replace("shots/2.jpg,eye,,,bo\n", ""),
     "joined files": CLEAN + CLEAN,
+    "accents as macOS stores them": CLEAN.replace("é", "e\u0301"),
+    "a landmark with a full stop": CLEAN.replace("eye,,", "eye.,,").replace("nose,7", "\uff4eose,7"),
     "a landmark in another case": CLEAN.replace("nose,7", "Nose,7"),
     "wide, with names for show": "image,Eye X,Eye Y,Nose X,Nose Y,group\n"
     "shots/é 1.jpg,1201.5,20.25,30,40.125,ann\nshots/2.jpg,,,7,8,bo\nshots/3.jpg\n",
+    "other names for the columns": CLEAN.replace("image,landmark", "File Name,bodypart"),
+    "wide, with the axis first": "id,filename,x_eye,y_eye,x_nose,y_nose,group\n"
+    "1,shots/é 1.jpg,1201.5,20.25,30,40.125,ann\n2,shots/2.jpg,,,7,8,bo\n3,shots/3.jpg\n",
     "wide": "Image,Nose Y,EYE_X,eye_y,Nose X,group\n"
     "shots/é 1.jpg,40.125,1201.5,20.25,30,ann\nshots/2.jpg,8,,,7,bo\nshots/3.jpg\n",
 }
@@ -47,6 +52,7 @@ SAVED = {
 def read(tmp_path):
     (tmp_path / "shots").mkdir()
     (tmp_path / "shots/2.jpg").touch()
+    (tmp_path / "shots/é 1.jpg").touch()
 
     def read_text(content, **options):
         (tmp_path / "labels.csv").write_bytes(content if isinstance(content, bytes) else content.encode())
@@ -106,6 +112,11 @@ REFUSED = [
     ("image,landmark,x\n", "the header has no 'y'"),
     ("image,eye_x,nose_x,nose_y\n", "'eye' needs both"),
     ("image,landmark,x,y,X\n", "two columns are named 'x'"),
+    ("image,label,x,y,width,height\n", "a box's corner, its middle or a point"),
+    ("image,x_center,y_center,w,h\n", "its middle or a point"),
+    ("image,xmin,ymin,xmax,ymax\na.jpg,1,2,30,\nb.jpg,1,2,30,40\n", "line 2: the box lacks a side"),
+    (HEADER + "a.jpg,eye,0.25,0.5\n", "may be fractions"),
+    (HEADER + "a.mp4,eye,1,2\n", "line 2: a.mp4 is a video.*'frame' column"),
     ("a.jpg,eye,1,2\n", "no header row"),
     (HEADER, "holds no labelled points"),
     ("", "no header row"),

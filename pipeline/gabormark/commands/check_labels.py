@@ -12,13 +12,13 @@ import numpy as np
 from gabormark.commands.options import CheckLabelsOptions
 from gabormark.commands.record import command
 from gabormark.data import storage
-from gabormark.data.archive.stills import UnreadableSource, decode_still
 from gabormark.data.catalog.catalog import open_labels
 from gabormark.data.labels.doubts import outside, shape_doubts
+from gabormark.data.labels.pixels import by_file, read_images
 from gabormark.data.labels.read import read_labels
 from gabormark.data.labels.records import LabelledImage, LabelSet
 from gabormark.engine.progress import show_progress
-from gabormark.errors import UsageError
+from gabormark.errors import GabormarkError, UsageError
 from gabormark.method.auto.fit.chirality import other_hand
 from gabormark.method.models.measure import farthest_pair
 from gabormark.method.shapes.alignment import fit_poses, flipped, mean_shape, shape_size
@@ -129,28 +129,29 @@ def _two_hands(other: np.ndarray) -> Iterator[str]:
 
 def _read_images(images: Sequence[LabelledImage]) -> tuple[dict[str, _File], list[str]]:
     """The readable files by location, and a fault for each other one."""
-    files, faults = {}, []
+    outcomes: dict[str, _File | str] = {}
     with ThreadPoolExecutor(_READERS) as threads, show_progress("Reading images", len(images)) as advance:
-        for image, outcome in zip(images, threads.map(_read_image, images), strict=True):
-            advance(1)
-            if isinstance(outcome, str):
-                faults.append(f"{image.name}: {outcome}")
-            else:
-                files[image.location] = outcome
+        for some in threads.map(_read_file, by_file(image.location for image in images)):
+            advance(len(some))
+            outcomes |= some
+    files = {location: outcome for location, outcome in outcomes.items() if isinstance(outcome, _File)}
+    faults = [f"{image.name}: {outcomes[image.location]}" for image in images if image.location not in files]
     if not files:
         return files, ["no image can be read. Is --images right?", *faults[:3]]
     return files, faults
 
 
-def _read_image(image: LabelledImage) -> _File | str:
-    try:
-        data = storage.read_bytes(image.location)
-        height, width = decode_still(data).shape
-    except storage.NotFound:
-        return f"the image is missing; it was looked for at {image.location}"
-    except (UnreadableSource, storage.Forbidden) as error:
-        return str(error)
-    return _File((width, height), hashlib.blake2b(data, digest_size=16).digest())
+def _read_file(locations: list[str]) -> dict[str, _File | str]:
+    outcomes: dict[str, _File | str] = {}
+    for location, grey in read_images(locations):
+        if isinstance(grey, storage.NotFound):
+            outcomes[location] = f"the image is missing; it was looked for at {location}"
+        elif isinstance(grey, GabormarkError):
+            outcomes[location] = str(grey)
+        else:
+            digest = hashlib.sha256(np.ascontiguousarray(grey).data).digest()
+            outcomes[location] = _File((grey.shape[1], grey.shape[0]), digest)
+    return outcomes
 
 
 def _off_image(

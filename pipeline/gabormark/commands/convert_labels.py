@@ -30,7 +30,10 @@ def convert_labels(options: ConvertLabelsOptions) -> Conversion:
     entries = [open_labels(source, images=options.images, kind=options.kind) for source in options.sources]
     if not location.lower().endswith(".csv"):
         raise UsageError(f"The last argument is the file to write, and must end in .csv, not {location}.")
-    sets = [read_labels(entry.path, images=entry.images, kind=entry.kind) for entry in entries]
+    sets = [
+        read_labels(entry.path, images=entry.images, kind=entry.kind, boxes=options.boxes)
+        for entry in entries
+    ]
     for entry, labels in zip(entries, sets, strict=True):
         if labels.landmarks != sets[0].landmarks:
             raise GabormarkError(

@@ -10,8 +10,8 @@ from gabormark.commands.options import EvaluateOptions
 from gabormark.commands.outputs import page_file
 from gabormark.commands.record import command
 from gabormark.data import storage
-from gabormark.data.archive.stills import UnreadableSource, decode_still
 from gabormark.data.catalog.catalog import open_labels, resolve
+from gabormark.data.labels.pixels import read_images
 from gabormark.data.labels.read import read_labels
 from gabormark.data.labels.records import LabelledImage, LabelSet, folded
 from gabormark.data.model_file.container import read_model
@@ -154,15 +154,14 @@ def _find_everywhere(
 
 def _find_in_batch(images: list[LabelledImage], model: Model) -> list[Findings | str]:
     """Each image's findings, or the reason why it cannot be read."""
-    outcomes: list[Findings | str] = []
-    for image in images:
-        try:
-            grey = decode_still(storage.read_bytes(image.location))
-        except (UnreadableSource, storage.NotFound, storage.Forbidden) as error:
-            outcomes.append(f"{error}".removesuffix(".") + ".")
+    needed = {image.location: candidates_needed(image.points) for image in images}
+    outcomes: dict[str, Findings | str] = {}
+    for location, grey in read_images(needed):
+        if isinstance(grey, GabormarkError):
+            outcomes[location] = f"{grey}".removesuffix(".") + "."
         else:
-            outcomes.append(model.find(grey, top_k=candidates_needed(image.points)))
-    return outcomes
+            outcomes[location] = model.find(grey, top_k=needed[location])
+    return [outcomes[image.location] for image in images]
 
 
 def _row(name: str, figures: dict[str, Any]) -> list[str]:

@@ -46,7 +46,7 @@ ArchiveArgument = Annotated[
 LabelsArgument = Annotated[
     Location,
     Argument(
-        "A CSV, or an export of CVAT, Label Studio, LabelMe, COCO, YOLO, dlib, .pts or DeepLabCut.", "LABELS"
+        "A CSV, or a tool's export: COCO, CVAT, Label Studio, LabelMe, YOLO, VOC, VIA and more.", "LABELS"
     ),
 ]
 
@@ -74,7 +74,10 @@ class ReadsLabels(Record):
     images: Annotated[Location | None, Option("Where the images are. Default: beside the labels.", "DIR")] = (
         None
     )
-    kind: Annotated[str | None, Option("The kind of object, where the labels have several.", "NAME")] = None
+    kind: Annotated[
+        str | None,
+        Option("The object's kind, where the labels have several: NAME, A,B or '*' for all.", "NAME"),
+    ] = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -193,6 +196,7 @@ class ConvertLabelsOptions(ReadsLabels):
     target: Annotated[Location, Argument("The file to write.", "TARGET.csv")]
     _: KW_ONLY
     replace: Annotated[bool, Option("Write over the target if it is there.")] = False
+    boxes: Annotated[bool, Option("Take the upright box of each polygon and mask.")] = False
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,13 @@ from dataclasses import dataclass, replace
 
 from gabormark.commands.options import TrainOptions
 from gabormark.commands.record import command
-from gabormark.commands.training import fingerprint, model_target, open_workspace, training_labels
+from gabormark.commands.training import (
+    fingerprint,
+    model_target,
+    open_workspace,
+    training_labels,
+    with_stills,
+)
 from gabormark.data.catalog.catalog import resolve
 from gabormark.data.model_file.container import write_model
 from gabormark.data.training.settings_file import read_settings
@@ -55,9 +61,13 @@ def train(options: TrainOptions) -> Training:
         resolve(options.keep_cubes, "cubes") if options.keep_cubes else None,
     )
     labelled = training_labels(options.labels, options.images, options.kind)
-    with open_cluster(options.workers, options.scheduler) as cluster:
+    beside = location if options.scheduler else None
+    with (
+        open_cluster(options.workers, options.scheduler) as cluster,
+        with_stills(labelled, cluster, beside=beside) as labelled,
+    ):
         trained_on = fingerprint(labelled, cluster)
-        with open_workspace(cluster, beside=location if options.scheduler else None, keep=cubes) as workspace:
+        with open_workspace(cluster, beside=beside, keep=cubes) as workspace:
             model, suspects = fit_model(labelled.images, labelled.landmarks, chosen, workspace)
     model = write_model(replace(model, fingerprint=trained_on), location)
     counts = len(labelled.images), len(labelled.points)

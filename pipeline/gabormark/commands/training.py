@@ -9,13 +9,15 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from typing import Any
 
+import cv2
 import numpy as np
 
 from gabormark.data import storage
 from gabormark.data.archive.stills import UnreadableSource, decode_still
 from gabormark.data.catalog.catalog import Location, open_labels, resolve
+from gabormark.data.labels.pixels import by_file, read_images
 from gabormark.data.labels.read import read_labels
-from gabormark.data.labels.records import LabelSet
+from gabormark.data.labels.records import LabelSet, split_frame
 from gabormark.data.model_file.container import is_model
 from gabormark.data.training.shelf import ZarrShelf
 from gabormark.engine.cluster import Cluster
@@ -50,6 +52,25 @@ def model_target(out: Location) -> str:
     return location
 
 
+@contextmanager
+def with_stills(labels: LabelSet, cluster: Cluster, *, beside: str | None) -> Iterator[LabelSet]:
+    """The labels, with a temporary still for each frame of a video: training reads every image many times.
+
+    The stills are `beside` a model if workers may be remote.
+    """
+    videos = by_file(image.location for image in labels.images if split_frame(image.location)[1] is not None)
+    with ExitStack() as stack:
+        stills: dict[str, str] = {}
+        if videos:
+            folder = _temporary(stack, beside, "frames")
+            for written in cluster.map(_write_stills, videos, folder, description="Reading videos"):
+                stills |= written
+        images = (
+            replace(image, location=stills.get(image.location, image.location)) for image in labels.images
+        )
+        yield replace(labels, images=tuple(images))
+
+
 def read_grey(location: str) -> np.ndarray:
     try:
         return decode_still(_read_image(location))
@@ -76,19 +97,33 @@ def open_workspace(
 ) -> Iterator[ClusterWorkspace]:
     """The shelf is kept at `keep`. Else it is temporary, and `beside` a model if workers may be remote."""
     with ExitStack() as stack:
-        if keep:
-            location = keep
-        elif beside:
-            location = f"{beside}.training-{uuid.uuid4().hex[:8]}.zarr"
-            stack.callback(storage.delete_folder, location)
-        else:
-            location = stack.enter_context(tempfile.TemporaryDirectory(prefix="gabormark-"))
+        location = keep or _temporary(stack, beside, "zarr")
         shelf = ZarrShelf.create(location)
         if not all(cluster.map_unordered(ZarrShelf.exists, [shelf] * cluster.workers)):
             raise GabormarkError(
                 f"The workers cannot see {location}. Put --out, or --keep-cubes, on S3 or on a shared disk."
             )
         yield ClusterWorkspace(shelf, read_grey, cluster.map, cluster.share)
+
+
+def _temporary(stack: ExitStack, beside: str | None, suffix: str) -> str:
+    if not beside:
+        return stack.enter_context(tempfile.TemporaryDirectory(prefix="gabormark-"))
+    location = f"{beside}.training-{uuid.uuid4().hex[:8]}.{suffix}"
+    stack.callback(storage.delete_folder, location)
+    return location
+
+
+def _write_stills(frames: Sequence[str], folder: str) -> dict[str, str]:
+    stills = {}
+    for frame, grey in read_images(frames):
+        if isinstance(grey, GabormarkError):
+            raise GabormarkError(
+                f"Cannot read the labelled frame {frame}: {str(grey).rstrip('.')}. {_ADVICE}"
+            )
+        stills[frame] = storage.join(folder, f"{uuid.uuid4().hex}.png")
+        storage.write_bytes(stills[frame], cv2.imencode(".png", grey)[1].tobytes())
+    return stills
 
 
 def _digests(locations: Sequence[str]) -> bytes:

@@ -7,7 +7,14 @@ from typing import Any
 
 from gabormark.commands.options import TuneOptions
 from gabormark.commands.record import command
-from gabormark.commands.training import fingerprint, model_target, open_workspace, read_grey, training_labels
+from gabormark.commands.training import (
+    fingerprint,
+    model_target,
+    open_workspace,
+    read_grey,
+    training_labels,
+    with_stills,
+)
 from gabormark.data.labels.records import LabelSet
 from gabormark.data.model_file.container import write_model
 from gabormark.data.training.settings_file import read_settings
@@ -83,8 +90,12 @@ def tune(options: TuneOptions) -> Tuning:
         training_labels(options.labels, options.images, options.kind),
     )
     chosen = at_most(MOST_TRIAL_IMAGES, len(labelled.images), start.seed)
-    sample = replace(labelled, images=tuple(labelled.images[index] for index in chosen))
-    with open_cluster(options.workers, options.scheduler) as cluster:
+    beside = location if options.scheduler else None
+    with (
+        open_cluster(options.workers, options.scheduler) as cluster,
+        with_stills(labelled, cluster, beside=beside) as labelled,
+    ):
+        sample = replace(labelled, images=tuple(labelled.images[index] for index in chosen))
         trained_on = fingerprint(labelled, cluster)
         log = TrialLog.open(f"{location}.trials.json", f"{trained_on} {installed_version()}")
         earlier, search = set(log.trials), _Search(cluster, cluster.share(sample), log)
@@ -97,7 +108,7 @@ def tune(options: TuneOptions) -> Tuning:
             finalists += [trial for trial in baselines if trial.accuracy]
         models = []
         for finalist in dict.fromkeys(trial.settings for trial in finalists):
-            with open_workspace(cluster, beside=location if options.scheduler else None) as workspace:
+            with open_workspace(cluster, beside=beside) as workspace:
                 models.append(fit_model(labelled.images, labelled.landmarks, finalist, workspace)[0])
     model = replace(max(models, key=lambda model: merit(model.accuracy)), fingerprint=trained_on)
     trials, reused = tuple(search.trials.values()), len(earlier & search.trials.keys())

@@ -7,8 +7,7 @@ from typing import Any
 import cv2
 import numpy as np
 
-from gabormark.data import storage
-from gabormark.data.archive.stills import decode_still
+from gabormark.data.labels.pixels import read_image
 from gabormark.data.labels.records import LabelledImage
 from gabormark.method.models.findings import Findings
 from gabormark.method.models.measure import Measures, object_points, places
@@ -95,8 +94,7 @@ def _false_alarms(
 
 
 def _maps(model: Model, image: LabelledImage) -> Iterator[tuple[str, list[GalleryItem]]]:
-    data = storage.read_bytes(image.location)
-    maps, frame = model.evidence_maps(decode_still(data)), decode_still(data, colour=True)
+    maps, frame = model.evidence_maps(read_image(image.location)), _pixels(image)
     plain = Thumbnail.around(frame, image.points, _MAP_SIZE, context=4)
     for landmark, name in enumerate(model.landmarks[:_MAPPED_LANDMARKS]):
         score, confidence = (
@@ -142,4 +140,4 @@ def _highlighted(pixels: np.ndarray, region: np.ndarray) -> np.ndarray:
 
 
 def _pixels(image: LabelledImage) -> np.ndarray:
-    return decode_still(storage.read_bytes(image.location), colour=True)
+    return read_image(image.location, colour=True)

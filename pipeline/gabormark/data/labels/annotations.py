@@ -1,18 +1,21 @@
 """What labelling tools draw on an image: objects of named or numbered points, boxes and polygons."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
 from gabormark.data.labels.records import CORNERS
 
 Point = tuple[float, float]
+Tool = Literal["points", "box", "polygon", "other"]
 
 # The kind of an object whose format has no kinds, or whose points belong to no box.
 PLAIN_KIND = "points"
+
+_TAKE_BOXES = "or take its upright box with `gabormark labels convert --boxes`"
 
 
 @dataclass(frozen=True)
@@ -20,13 +23,33 @@ class Annotation:
     """One object as it was drawn. Hidden points are left out, and `fault` says why it cannot be used.
 
     `count` is how many points there are, hidden ones too, if they are known only by their order.
+    `around` are points that span an outline, even one that cannot be used. `note` tells of a guess.
     """
 
     kind: str
     points: dict[str, Point] = field(default_factory=dict)
-    is_outline: bool = False
+    tool: Tool = "points"
     fault: str = ""
     count: int = 0
+    around: tuple[Point, ...] = ()
+    note: str = ""
+
+    @property
+    def is_outline(self) -> bool:
+        return self.tool != "points"
+
+    def moved(self, move: Callable[[Point], Point], *, turned: bool) -> "Annotation":
+        """The same object at other coordinates, where another of its sides may be the top."""
+        points = {name: move(position) for name, position in self.points.items()}
+        if points and (self.tool == "polygon" or (self.tool == "box" and turned)):
+            points = polygon(self.kind, points.values()).points
+        return replace(self, points=points, around=tuple(map(move, self.around)))
+
+    def boxed(self) -> "Annotation":
+        """An outline's upright box."""
+        if not self.around:
+            return self
+        return box(self.kind, point(*np.min(self.around, axis=0)), point(*np.max(self.around, axis=0)))
 
 
 class Keypoint(NamedTuple):
@@ -39,17 +62,17 @@ class Keypoint(NamedTuple):
 Drawing = Annotation | Keypoint
 
 
-def point(x: object, y: object) -> Point:
+def point(x: Any, y: Any) -> Point:
     """A point from two values of a file. Raises ValueError or TypeError unless both are finite numbers."""
-    position = float(x), float(y)  # type: ignore[arg-type]
+    position = float(x), float(y)
     if not all(map(math.isfinite, position)):
         raise ValueError(f"{x}, {y} is not a position")
     return position
 
 
-def from_fractions(x: float, y: float, size: Sequence[float]) -> Point:
-    """Fractions run from edge to edge of the image, and 0,0 is half a pixel inside its corner."""
-    return point(x * size[0] - 0.5, y * size[1] - 0.5)
+def from_corner(x: Any, y: Any) -> Point:
+    """Most tools count from the image's corner. Our 0,0 is the first pixel's centre, half a pixel inside."""
+    return point(float(x) - 0.5, float(y) - 0.5)
 
 
 def named(kind: str, keypoints: Iterable[tuple[str, Point | None]]) -> Annotation:
@@ -72,41 +95,39 @@ def numbered(kind: str, points: Sequence[Point | None], names: Sequence[str] = (
     return replace(named(kind, zip(names, points, strict=True)), count=len(points))
 
 
-def unusable(kind: str, tool: str) -> Annotation:
-    """An object drawn with a tool that gives no landmarks, such as a circle or a brush."""
-    return _bad_outline(kind, f"a {tool} cannot be used. Draw points, a box or four corners")
+def unusable(kind: str, shape: str, around: Iterable[Point] = ()) -> Annotation:
+    """An object drawn in a shape that gives no landmarks, such as a circle or a mask."""
+    around, fault = tuple(around), f"the shape '{shape}' cannot be used. Draw points, a box or four corners"
+    return Annotation(kind, tool="other", fault=f"{fault}, {_TAKE_BOXES}" if around else fault, around=around)
 
 
 def box(kind: str, first: Point, last: Point, turn: float = 0.0, pivot: Point | None = None) -> Annotation:
     """From two opposite corners, turned clockwise on screen by `turn` degrees about `pivot` or its middle."""
     (left, right), (top, bottom) = map(sorted, zip(first, last, strict=True))
     if left == right or top == bottom:
-        return _bad_outline(kind, "a box has no area. Remove it")
+        return Annotation(kind, tool="box", fault="a box has no area. Remove it")
     corners = np.array([(left, top), (right, top), (right, bottom), (left, bottom)]) @ (1, 1j)
     if turn:
         centre = complex(*pivot) if pivot else corners.mean()
         corners = centre + (corners - centre) * np.exp(1j * math.radians(turn))
-    return _outline(kind, corners)
+    return _outline(kind, corners, "box")
 
 
 def polygon(kind: str, vertices: Iterable[Sequence[float]]) -> Annotation:
     """The four corners of a polygon, whichever vertex it starts from and whichever way it runs."""
     distinct = sorted({point(*vertex) for vertex in vertices})  # Tools may repeat the first vertex.
     if len(distinct) != 4:
-        return _bad_outline(kind, f"a polygon has {len(distinct)} corners. Only those with four can be used")
+        fault = f"a polygon has {len(distinct)} corners. Draw four, {_TAKE_BOXES}"
+        return Annotation(kind, tool="polygon", fault=fault, around=tuple(distinct))
     corners = np.array(distinct) @ (1, 1j)
     clockwise = corners[np.argsort(np.angle(corners - corners.mean()), kind="stable")]
     sides = np.roll(clockwise, -1) - clockwise
     # The top is the side that, with its opposite, points most nearly to the right.
     top = np.argmin(np.abs(np.angle(sides - np.roll(sides, 2))))
-    return _outline(kind, np.roll(clockwise, -top))
+    return _outline(kind, np.roll(clockwise, -top), "polygon")
 
 
-def _outline(kind: str, corners: np.ndarray) -> Annotation:
+def _outline(kind: str, corners: np.ndarray, tool: Tool) -> Annotation:
     """`corners` is (4,) complex, clockwise from the top left."""
-    points = dict(zip(CORNERS, map(point, corners.real, corners.imag), strict=True))
-    return Annotation(kind, points, is_outline=True)
-
-
-def _bad_outline(kind: str, fault: str) -> Annotation:
-    return Annotation(kind, is_outline=True, fault=fault)
+    vertices = tuple(map(point, corners.real, corners.imag))
+    return Annotation(kind, dict(zip(CORNERS, vertices, strict=True)), tool, around=vertices)

@@ -1,101 +1,135 @@
 """From a draft to a `LabelSet`: one kind of object, with everything in a fixed order."""
 
+import posixpath
 import re
+import unicodedata
 from collections import Counter
-from collections.abc import Iterator
-from dataclasses import replace
+from collections.abc import Iterator, Sequence
 from statistics import mode
 
 import numpy as np
 
-from gabormark.data.labels.annotations import PLAIN_KIND, Annotation
+from gabormark.data.archive.source import is_video
+from gabormark.data.labels.annotations import Annotation
+from gabormark.data.labels.canvas import fit_to_images
 from gabormark.data.labels.draft import Draft
-from gabormark.data.labels.images import find_images, inside
-from gabormark.data.labels.records import CORNERS, LabelledImage, LabelSet, folded
-from gabormark.errors import GabormarkError, UsageError
+from gabormark.data.labels.images import Found, stem_of
+from gabormark.data.labels.kinds import adopt_plain_points, choose_kinds, nothing_labelled, resemblance
+from gabormark.data.labels.records import CORNERS, LabelledImage, LabelSet, folded, frame_name, split_frame
+from gabormark.errors import GabormarkError
 
 MAX_LANDMARKS = 1000
 _DECIMALS = 3  # This is finer than any label, and coarse enough to undo a trip through percentages.
+_FRAMES_IN_A_GROUP = 50  # Frames this close are near copies, which would flatter cross-validation.
 
-_Drawn = list[tuple[str, Annotation]]  # Each annotation, with its image.
+_Objects = dict[str, list[Annotation]]  # by image
 
 
-def assemble(draft: Draft, location: str, kind: str | None) -> LabelSet:
-    """The objects of one kind. What is wrong with single ones joins the draft's faults and notes."""
-    drawn = _adopt_plain_points([(image, one) for image, each in draft.annotations.items() for one in each])
-    kind = _choose_kind(drawn, draft, location, kind)
-    objects = _objects_by_image([(image, one) for image, one in drawn if one.kind == kind], draft)
-    spelling = _usual_spelling([one for each in objects.values() for one in each])
+def assemble(draft: Draft, location: str, kind: str | Sequence[str] | None) -> LabelSet:
+    """The objects of the chosen kinds. What is wrong with single ones joins the draft's faults and notes."""
+    adopt_plain_points(draft)
+    kinds = choose_kinds(draft, location, kind)
+    found = draft.find_images(draft.annotations)
+    fit_to_images(draft, found)
+    objects = _objects_by_image(draft, kinds)
+    drawn = [one for each in objects.values() for one in each]
+    if not drawn:
+        raise nothing_labelled(location, draft.faults)
+    _leave_out_lookalikes(draft, kinds, objects, drawn)
+    spelling = _usual_spelling(drawn)
     landmarks = tuple(sorted(set(spelling.values()), key=_natural))
     landmarks = CORNERS if set(landmarks) == set(CORNERS) else landmarks
     if len(landmarks) > MAX_LANDMARKS:
         raise GabormarkError(f"{location} names {len(landmarks)} landmarks; the limit is {MAX_LANDMARKS}.")
-    draft.faults += [*_miscounted(objects), *_misdrawn(drawn, landmarks)]
+    draft.faults += [*_miscounted(objects), *_misdrawn(draft, landmarks), *_fractions(drawn)]
+    if {one.tool for one in drawn} == {"box", "polygon"}:
+        boxed = (image for image, each in objects.items() if any(one.tool == "box" for one in each))
+        draft.note("some objects are boxes and others polygons, whose corners lie elsewhere on them", *boxed)
     columns = {name: landmarks.index(usual) for name, usual in spelling.items()}
-    folders = [draft.images] if draft.images else [inside(draft.folder, name) for name in draft.usual_folders]
     images: dict[str, LabelledImage] = {}
-    for image, (name, found) in find_images(objects, folders, given=bool(draft.images)).items():
-        if found in images:
-            draft.faults.append(f"{image} and another image both come to {found}. Check --images")
-        points = _distinct_points(objects[image], columns, len(landmarks))
-        if len(points) < len(objects[image]):
-            draft.notes.append(f"{name} has the same object twice; it counts once")
-        images[found] = LabelledImage(name, found, points, draft.groups.get(image, name))
+    for image, each in objects.items():
+        name, place, _ = found[image]
+        _check_file(draft, image, found[image], is_taken=place in images)
+        points = _distinct_points(each, columns, len(landmarks))
+        if len(points) < len(each):
+            draft.note("the same object is there twice, and counts once", name)
+        images[place] = LabelledImage(name, place, points, draft.groups.get(image) or _own_group(name))
     in_order = tuple(sorted(images.values(), key=lambda image: _natural(image.name)))
-    return LabelSet(landmarks, in_order, tuple(draft.faults), tuple(draft.notes))
+    return LabelSet(landmarks, in_order, tuple(draft.faults), draft.worded_notes())
 
 
-def _adopt_plain_points(drawn: _Drawn) -> _Drawn:
-    """Points whose box was forgotten are of the kind that has the same landmarks, if just one has."""
-    objects = [one for _, one in drawn if not one.is_outline]
-    plain = {name for one in objects if one.kind == PLAIN_KIND for name in one.points}
-    kinds = {one.kind for one in objects if plain & one.points.keys()} - {PLAIN_KIND}
-    kind = kinds.pop() if len(kinds) == 1 else PLAIN_KIND
-    return [(image, replace(one, kind=kind) if one.kind == PLAIN_KIND else one) for image, one in drawn]
-
-
-def _choose_kind(drawn: _Drawn, draft: Draft, location: str, kind: str | None) -> str:
-    kinds = Counter(one.kind for _, one in drawn if one.points)
-    listed = ", ".join(f"'{name}' ({count})" for name, count in kinds.most_common())
-    if not kinds:
-        causes = [*draft.faults, *(f"{image}: {one.fault}" for image, one in drawn if one.fault)]
-        raise GabormarkError(". ".join([f"{location} holds no labelled points", *causes[:1]]) + ".")
-    unusable = {one.kind: one.fault for _, one in drawn if one.fault and one.kind not in kinds}
-    draft.notes.extend(f"'{name}' is ignored: {fault}" for name, fault in unusable.items())
-    if kind is None and len(kinds) > 1:
-        raise UsageError(f"{location} has several kinds of object: {listed}. Pick one with --kind.")
-    if kind is not None and kind not in kinds:
-        raise UsageError(f"{location} has no object of kind '{kind}'. It has {listed}.")
-    return next(iter(kinds)) if kind is None else kind
-
-
-def _objects_by_image(chosen: _Drawn, draft: Draft) -> dict[str, list[Annotation]]:
+def _objects_by_image(draft: Draft, kinds: set[str]) -> _Objects:
     """An image whose objects all lack points is not empty and teaches nothing, so it is left out."""
+    chosen = [(image, one) for image, each in draft.annotations.items() for one in each if one.kind in kinds]
     # Where objects have points of their own, an outline is only the box around one.
     use_outlines = all(one.is_outline for _, one in chosen if one.points)
-    objects: dict[str, list[Annotation]] = {image: [] for image in draft.annotations}
+    objects: _Objects = {image: [] for image in draft.annotations}
     for image, one in chosen:
         if one.is_outline == use_outlines and one.fault:
             draft.faults.append(f"{image}: {one.fault}")
         if one.is_outline == use_outlines and one.points:
             objects[image].append(one)
+            if one.note:
+                draft.note(one.note, image)
     for image in dict.fromkeys(image for image, _ in chosen if not objects[image]):
-        draft.notes.append(f"{image} has an object but no points; the image is left out")
+        draft.note("an image with an object but no points is left out", image)
         del objects[image]
     return objects
 
 
-def _miscounted(objects: dict[str, list[Annotation]]) -> Iterator[str]:
+def _leave_out_lookalikes(draft: Draft, kinds: set[str], objects: _Objects, drawn: list[Annotation]) -> None:
+    """Labels such as a plate's own text are kinds in name only. Their images must not pass for empty."""
+    others = {image: [one for one in draft.annotations[image] if one.kind not in kinds] for image in objects}
+    if not any(others.values()):
+        return
+    resembles = resemblance(drawn)
+    alike = {image: one.kind for image, each in others.items() for one in each if resembles(one)}
+    for image in alike:
+        fate = "it is taught as background" if objects[image] else "an image with nothing else is left out"
+        example = next(iter(alike.values()))
+        draft.note(
+            f"another kind, such as '{example}', looks like the object, and {fate}. "
+            "If it is the object, add it to --kind",
+            image,
+        )
+        if not objects[image]:
+            del objects[image]
+
+
+def _check_file(draft: Draft, image: str, found: Found, *, is_taken: bool) -> None:
+    if is_taken:
+        draft.faults.append(f"{image} and another image both come to {found.location}. Check --images")
+    if is_video(image):
+        draft.faults.append(f"{image} is a video, so its labels must name a frame, as a 'frame' column does")
+    written, actual = (posixpath.splitext(name)[1].lower() for name in (image, found.name))
+    if written != actual and stem_of(image) != posixpath.basename(image):
+        draft.note(f"no {written} file has the name, so the {actual} file is taken", found.name)
+
+
+def _own_group(name: str) -> str:
+    file, frame = split_frame(name)
+    return name if frame is None else frame_name(file, frame - frame % _FRAMES_IN_A_GROUP)
+
+
+def _miscounted(objects: _Objects) -> Iterator[str]:
     """With a point missing from an ordered list, nobody can tell which the others are."""
-    counts = [(image, one.count) for image, each in objects.items() for one in each if one.count]
-    usual = mode(count for _, count in counts) if counts else 0
-    for image, count in counts:
-        if count != usual:
-            yield f"{image}: an object has {count} points in order, where most have {usual}. Give all of them"
+    drawn = [(image, one) for image, each in objects.items() for one in each]
+    if counts := [one.count for _, one in drawn if one.count]:
+        usual, is_guessed = mode(counts), any(one.note for _, one in drawn)
+        advice = "Give all of them" + (", or group each object's points" if is_guessed else "")
+        for image, one in drawn:
+            if (count := one.count or (len(one.points) if is_guessed else usual)) != usual:
+                yield f"{image}: an object has {count} points in order, where most have {usual}. {advice}"
 
 
-def _misdrawn(drawn: _Drawn, landmarks: tuple[str, ...]) -> Iterator[str]:
+def _fractions(drawn: list[Annotation]) -> Iterator[str]:
+    if all(max(map(abs, position)) <= 1 for one in drawn for position in one.points.values()):
+        yield "every point lies in the first pixel, so these may be fractions of the image. Give pixels"
+
+
+def _misdrawn(draft: Draft, landmarks: tuple[str, ...]) -> Iterator[str]:
     """A landmark that was drawn as a circle, say, must not pass for a hidden one."""
+    drawn = [(image, one) for image, each in draft.annotations.items() for one in each]
     not_kinds = set(landmarks) - {one.kind for _, one in drawn if one.points}
     for image, one in drawn:
         if one.is_outline and one.kind in not_kinds:
@@ -105,7 +139,8 @@ def _misdrawn(drawn: _Drawn, landmarks: tuple[str, ...]) -> Iterator[str]:
 def _usual_spelling(objects: list[Annotation]) -> dict[str, str]:
     """`Nose` is a slip for `nose`, unless some object has both. The four corners get our own spelling."""
     counts = Counter(name for one in objects for name in one.points)
-    usual = {folded(name): name for name in sorted(counts, key=lambda name: (counts[name], name))}
+    by_use = sorted(counts, key=lambda name: (counts[name], name.isascii(), -len(name), name))
+    usual = {folded(name): unicodedata.normalize("NFC", name) for name in by_use}
     if len(usual) < len(counts) and any(len({*map(folded, one.points)}) < len(one.points) for one in objects):
         return {name: name for name in counts}
     return {name: folded(name) if usual.keys() == set(CORNERS) else usual[folded(name)] for name in counts}

@@ -5,6 +5,7 @@ from itertools import combinations
 
 import numpy as np
 
+from gabormark.data.labels.records import CORNERS
 from gabormark.method.shapes.alignment import fit_poses, flipped, misfits, residuals
 
 _FEWEST_OBJECTS = 3
@@ -13,6 +14,7 @@ _SWAP_MISFIT, _ODD_MISFIT = 0.05, 0.15
 _SWAP_GAIN = 0.6  # A swap is likely if undoing it leaves less than this share of the misfit.
 _UPRIGHT, _UPSIDE_DOWN = 45, 135
 _MOST = 0.6
+_SQUARE = np.radians(15)  # A box's corners are right angles to within this.
 
 
 def shape_doubts(
@@ -24,7 +26,10 @@ def shape_doubts(
     each_misfit, angles = misfits(points, shape), abs(fit_poses(points, shape).rotation)
     usual, mostly_upright = np.median(each_misfit), np.mean(angles < _UPRIGHT) > _MOST
     for index, misfit in enumerate(each_misfit):
-        if misfit > 2 * usual + _SWAP_MISFIT and (swap := _likely_swap(points[index], shape, landmarks)):
+        if tuple(landmarks) == CORNERS and _is_box(points[index]) and angles[index] < _UPSIDE_DOWN:
+            if misfit > 2 * usual + _ODD_MISFIT:
+                yield index, "its proportions are far from the others'"
+        elif misfit > 2 * usual + _SWAP_MISFIT and (swap := _likely_swap(points[index], shape, landmarks)):
             yield index, swap
         elif misfit > 2 * usual + _ODD_MISFIT:
             yield index, f"{landmarks[_worst_first(points[index], shape)[0]]} is far from its usual place"
@@ -35,6 +40,12 @@ def shape_doubts(
 def outside(points: np.ndarray, size: tuple[int, int]) -> np.ndarray:
     """Which points lie off the image. Some tools count from its corner, which gives half a pixel's grace."""
     return np.any((points < -1) | (points > size), axis=-1)
+
+
+def _is_box(corners: np.ndarray) -> bool:
+    """Whether four corners, (4, 2), run clockwise round a rectangle, which no swap of theirs would."""
+    sides = np.roll(corners @ (1, 1j), -1) - corners @ (1, 1j)
+    return bool(np.all(abs(np.angle(np.roll(sides, -1) * sides.conj()) - np.pi / 2) < _SQUARE))
 
 
 def _likely_swap(points: np.ndarray, shape: np.ndarray, landmarks: Sequence[str]) -> str | None:

@@ -2,11 +2,22 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
+from dataclasses import replace
 
 import cv2
 import numpy as np
 
-from gabormark.data.labels.annotations import PLAIN_KIND, Annotation, Drawing, Keypoint, Point, named
+from gabormark.data.labels.annotations import (
+    PLAIN_KIND,
+    Annotation,
+    Drawing,
+    Keypoint,
+    Point,
+    named,
+    numbered,
+)
+
+_FEWEST_IN_ORDER = 3  # Two points with one name are likelier two objects, or a slip.
 
 
 def grouped(drawings: Iterable[tuple[Drawing, object]]) -> list[Annotation]:
@@ -24,12 +35,21 @@ def grouped(drawings: Iterable[tuple[Drawing, object]]) -> list[Annotation]:
     outlines = [annotation for annotation in annotations if annotation.is_outline and annotation.points]
     for tie, keypoints in keypoints_by_tie.items():
         if tie is not None and tie in kinds:
-            annotations.append(named(kinds[tie], keypoints))
+            annotations.append(_object(kinds[tie], keypoints))
         elif tie is None and outlines and named("", keypoints).fault:
             annotations.extend(_by_outline(keypoints, outlines))
         else:
-            annotations.append(named(_kind_around(keypoints, outlines), keypoints))
+            annotations.append(_object(_kind_around(keypoints, outlines), keypoints))
     return annotations
+
+
+def _object(kind: str, keypoints: list[Keypoint]) -> Annotation:
+    """Points that all have one label are known by the order in which they were drawn."""
+    labels, positions = zip(*keypoints, strict=True)
+    if len(set(labels)) > 1 or len(set(positions)) < _FEWEST_IN_ORDER:
+        return named(kind, keypoints)
+    note = f"points that are all named '{labels[0]}' are taken as one object's, in the order of drawing"
+    return replace(numbered(kind, positions), note=note)
 
 
 def _kind_around(keypoints: list[Keypoint], outlines: list[Annotation]) -> str:
@@ -46,8 +66,8 @@ def _by_outline(keypoints: list[Keypoint], outlines: list[Annotation]) -> list[A
         if (depths > 0).sum() > 1:
             fault = f"'{name}' lies in two boxes. Group each object's points"
             return [Annotation(outlines[depths.argmax()].kind, named("", keypoints).points, fault=fault)]
-        members[depths.argmax()].append((name, position))
-    return [named(outlines[index].kind, inside) for index, inside in members.items()]
+        members[depths.argmax()].append(Keypoint(name, position))
+    return [_object(outlines[index].kind, inside) for index, inside in members.items()]
 
 
 def _depth(outline: Annotation, position: Point) -> float:

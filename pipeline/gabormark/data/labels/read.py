@@ -1,10 +1,13 @@
 """Reading labels in any of the formats, which is told from the file's content."""
 
+import logging
 import posixpath
+from collections.abc import Sequence
 from os import PathLike
 
 from gabormark.data import storage
 from gabormark.data.archive.listing import files_in
+from gabormark.data.archive.source import is_media
 from gabormark.data.labels.assemble import assemble
 from gabormark.data.labels.draft import Draft
 from gabormark.data.labels.formats.coco import read_coco
@@ -14,45 +17,57 @@ from gabormark.data.labels.formats.documents import read_json, read_xml
 from gabormark.data.labels.formats.label_studio import read_label_studio
 from gabormark.data.labels.formats.labelme import read_labelme
 from gabormark.data.labels.formats.pts import read_pts
+from gabormark.data.labels.formats.sleap import read_sleap
 from gabormark.data.labels.formats.table import read_table
+from gabormark.data.labels.formats.tps import read_tps
+from gabormark.data.labels.formats.unread import FORMATS, SUFFIXES, not_read, unread_json
+from gabormark.data.labels.formats.via import is_via, read_via
+from gabormark.data.labels.formats.voc import read_voc
 from gabormark.data.labels.formats.yolo import read_yolo
+from gabormark.data.labels.formats.yolo_layout import declared_layout, folder_layout, is_dataset, is_row
 from gabormark.data.labels.records import LabelSet
+from gabormark.data.labels.splits import of_split
+from gabormark.data.yaml_file import read_yaml
 from gabormark.errors import GabormarkError
 
-_FORMATS = "CSV, COCO, CVAT, Label Studio, LabelMe, YOLO, dlib, .pts and DeepLabCut"
-_DOCUMENTS = (".json", ".xml", ".csv", ".tsv")
-_YOLO_FILES = ("data.yaml", "dataset.yaml", "data.yml")
-_UNREAD = {
-    ".zip": "Unzip it first",
-    ".h5": "Use the CSV file beside it",
-    **dict.fromkeys((".xlsx", ".xls", ".ods"), "Save it as CSV"),
-}
+_DOCUMENTS = (".json", ".xml", ".csv", ".tsv", ".tps", ".slp")
+_OF_YOLO = ("classes.txt", "notes.json", ".names", "obj.data", "_darknet.labels")
+
+_log = logging.getLogger(__name__)
 
 
 def read_labels(
     location: str | PathLike[str],
     *,
     images: str | None = None,
-    kind: str | None = None,
+    kind: str | Sequence[str] | None = None,
     held_out: bool = False,
+    boxes: bool = False,
     strict: bool = True,
 ) -> LabelSet:
     """Read a label file, or a folder of them.
 
-    `images` is the folder that the images' names start from. `kind` picks one of several kinds of
-    object. `held_out` picks the validation split where a data set declares its splits. Unless
-    `strict`, faults in single rows and objects are returned with the labels instead of raised.
+    `images` is the folder that the images' names start from. `kind` picks the kinds that are the
+    object. `held_out` picks the validation split where a data set has splits. With `boxes`, every
+    outline is its upright box. Unless `strict`, faults in single rows and objects are only returned with
+    the labels, and not raised, and so are notes, which are otherwise logged.
     """
     location = storage.absolute(location)
     is_file = _is_file(location)
     draft = Draft(storage.parent(location) if is_file else location, images and storage.absolute(images))
     read = _read_file if is_file else _read_folder
     read(draft, location, held_out)
+    if boxes:
+        draft.annotations = {
+            image: [one.boxed() for one in each] for image, each in draft.annotations.items()
+        }
     labels = assemble(draft, location, kind)
     if strict and labels.faults:
         first, *others = labels.faults
         more = f" `gabormark labels check` lists {len(others)} more." if others else ""
         raise GabormarkError(f"{location}, {first}.{more}")
+    for note in labels.notes if strict else ():
+        _log.warning("Note on %s: %s.", location, note)
     return labels
 
 
@@ -66,12 +81,22 @@ def _is_file(location: str) -> bool:
 
 def _read_file(draft: Draft, location: str, held_out: bool) -> None:
     match posixpath.splitext(location)[1].lower():
-        case suffix if suffix in _UNREAD:
-            raise GabormarkError(f"{location} cannot be read as it is. {_UNREAD[suffix]}.")
+        case suffix if suffix in SUFFIXES:
+            raise not_read(location, *SUFFIXES[suffix])
+        case _ if is_media(location):
+            raise GabormarkError(f"{location} is an image or a video, not labels. The formats are {FORMATS}.")
+        case _ if location.endswith(_OF_YOLO):
+            _read_folder(draft, draft.folder, held_out)
+        case ".txt" if is_row(location):
+            raise GabormarkError(f"{location} is YOLO's file for one image. Give its folder, or data.yaml.")
         case ".yaml" | ".yml":
-            read_yolo(draft, location, held_out=held_out)
+            _read_yaml(draft, location, held_out)
         case ".pts":
             read_pts(draft, [posixpath.basename(location)])
+        case ".tps":
+            read_tps(draft, location)
+        case ".slp":
+            read_sleap(draft, location)
         case ".xml":
             _read_xml(draft, location)
         case ".json":
@@ -80,60 +105,99 @@ def _read_file(draft: Draft, location: str, held_out: bool) -> None:
             read_table(draft, location)
 
 
+def _read_yaml(draft: Draft, location: str, held_out: bool) -> None:
+    match document := read_yaml(location):
+        case _ if is_dataset(document):
+            read_yolo(draft, declared_layout(location, document, held_out=held_out))
+        case {"bodyparts": _}:
+            folder = storage.join(draft.folder, "labeled-data")
+            if not _read_deeplabcut(draft, [storage.join(folder, file) for file in files_in(folder, ".csv")]):
+                raise GabormarkError(
+                    f"{location} is a DeepLabCut project. Its labels are the CollectedData_*.csv files in "
+                    f"{folder}, where there are none. Copy that folder too, or give one of the files."
+                )
+        case _:
+            raise GabormarkError(f"{location} is YAML, but neither YOLO's, with `names`, nor DeepLabCut's.")
+
+
 def _read_xml(draft: Draft, location: str) -> None:
     root = read_xml(location)
-    read = {"annotations": read_cvat, "dataset": read_dlib}.get(root.tag)
+    read = {"annotations": read_cvat, "annotation": read_voc, "dataset": read_dlib}.get(root.tag)
     if not read:
-        raise GabormarkError(f"{location} is XML, but neither CVAT's nor dlib's. The formats are {_FORMATS}.")
+        raise GabormarkError(
+            f"{location} is XML, but not CVAT's, VOC's or dlib's. The formats are {FORMATS}."
+        )
     read(draft, root, location)
 
 
 def _read_json(draft: Draft, location: str) -> None:
     match document := read_json(location):
+        case _ if unread := unread_json(document):
+            raise not_read(location, *unread)
         case {"shapes": _}:
             read_labelme(draft, document, location)
+        case dict() | list() if is_via(document):
+            read_via(draft, document, location)
         case {"data": _} | [*_]:
             read_label_studio(draft, document, location)
         case {"images": _} | {"categories": _}:
             read_coco(draft, document, location)
         case _:
-            raise GabormarkError(f"{location} is JSON, but not COCO's, Label Studio's or LabelMe's.")
+            raise GabormarkError(f"{location} is JSON, but not COCO's, Label Studio's, LabelMe's or VIA's.")
 
 
 def _read_folder(draft: Draft, folder: str, held_out: bool) -> None:
-    files = files_in(folder, ".pts", ".txt", *_DOCUMENTS)
-    documents = [storage.join(folder, file) for file in files if file.lower().endswith(_DOCUMENTS)]
+    files = files_in(folder, ".pts", *_DOCUMENTS, *SUFFIXES)
     if points := [file for file in files if file.lower().endswith(".pts")]:
-        read_pts(draft, points)
-    elif any(file.endswith(".txt") for file in files) and (yolo := _yolo_file(folder)):
-        read_yolo(draft, yolo, held_out=held_out, within=folder.removeprefix(storage.parent(yolo)).strip("/"))
-    elif len(documents) == 1:
-        draft.folder = storage.parent(documents[0])
-        _read_file(draft, documents[0], held_out)
-    elif documents:
-        _read_together(draft, documents)
-    else:
-        raise GabormarkError(f"No labels were found at {folder}. Check the path. The formats are {_FORMATS}.")
+        return read_pts(draft, points)
+    names = [file for file in files if file.lower().endswith(_DOCUMENTS) and not file.endswith(_OF_YOLO)]
+    yolo = folder_layout(folder, held_out=held_out)
+    if yolo and (yolo.dataset.names or yolo.dataset.kpt_shape or not names):
+        return read_yolo(draft, yolo)
+    if _read_deeplabcut(draft, [storage.join(folder, name) for name in names]):
+        return None
+    if len(names) > 1:
+        _read_labelme_files(draft, [storage.join(folder, name) for name in names])
+    if names and not draft.annotations:
+        chosen = sorted(of_split(names, held_out=held_out))
+        if len(chosen) < len(names):
+            draft.note(
+                f"the folder has splits, and its {'held-out' if held_out else 'training'} one is taken"
+            )
+        _read_documents(draft, [storage.join(folder, name) for name in chosen], held_out)
+    elif files and not names:
+        _read_file(draft, storage.join(folder, files[0]), held_out)
+    elif not names:
+        raise GabormarkError(f"No labels were found at {folder}. Check the path. The formats are {FORMATS}.")
+    return None
 
 
-def _yolo_file(folder: str) -> str | None:
-    """A data set's data.yaml, from its own folder or from one as deep as labels/train."""
-    nearby = (folder, storage.parent(folder), storage.parent(storage.parent(folder)))
-    candidates = (storage.join(at, name) for at in nearby for name in _YOLO_FILES)
-    return next(filter(storage.exists, candidates), None)
-
-
-def _read_together(draft: Draft, documents: list[str]) -> None:
-    """LabelMe has a file an image, and DeepLabCut one a video. Other files may be splits, and stay apart."""
-    collected = [location for location in documents if "/CollectedData" in location]
-    for location in collected:
+def _read_deeplabcut(draft: Draft, documents: list[str]) -> bool:
+    """It has a file for each video, and merged copies of them among its training data."""
+    collected = [one for one in documents if "/CollectedData" in one and one.lower().endswith(".csv")]
+    for location in [one for one in collected if "/labeled-data/" in one] or collected:
         draft.folder = storage.parent(location)
         read_table(draft, location)
+    return bool(collected)
+
+
+def _read_labelme_files(draft: Draft, documents: list[str]) -> None:
     for location in documents:
-        if not collected and location.lower().endswith(".json"):
+        if location.lower().endswith(".json"):
             match read_json(location):
                 case {"shapes": _} as document:
                     read_labelme(draft, document, location)
-    if not draft.annotations:
+
+
+def _read_documents(draft: Draft, documents: list[str], held_out: bool) -> None:
+    """Pascal VOC has a file for each image. Other files may be splits, and stay apart."""
+    for location in documents:
+        if location.lower().endswith(".xml") and (root := read_xml(location)).tag == "annotation":
+            read_voc(draft, root, location)
+    if draft.annotations:
+        return
+    if len(documents) > 1:
         names = ", ".join(location.removeprefix(f"{draft.folder}/") for location in documents[:10])
         raise GabormarkError(f"{draft.folder} holds several label files: {names}. Name one.")
+    draft.folder = storage.parent(documents[0])
+    _read_file(draft, documents[0], held_out)

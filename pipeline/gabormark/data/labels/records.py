@@ -6,17 +6,33 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from gabormark.data.archive.source import is_video
+
 CORNERS = ("top_left", "top_right", "bottom_right", "bottom_left")
 
 
 def folded(landmark: str) -> str:
     """What spellings of one name have in common: `Left Eye` and `left-eye` are both `left_eye`."""
-    return re.sub(r"[\s_-]+", "_", unicodedata.normalize("NFC", landmark).lower())
+    return re.sub(r"[\s_-]+", "_", unicodedata.normalize("NFKC", landmark).lower().strip(" ."))
+
+
+def frame_name(file: str, frame: int | None) -> str:
+    """The name or location of a still, or of a video's frame: `clip.mp4#12`."""
+    return file if frame is None else f"{file}#{frame}"
+
+
+def split_frame(name: str) -> tuple[str, int | None]:
+    """The reverse of `frame_name`."""
+    file, _, frame = name.rpartition("#")
+    return (file, int(frame)) if is_video(file) and re.fullmatch("[0-9]{1,12}", frame) else (name, None)
 
 
 @dataclass(frozen=True)
 class LabelledImage:
-    """`points` is (objects, landmarks, 2), NaN where hidden. No objects means labelled as empty."""
+    """`points` is (objects, landmarks, 2), NaN where hidden. No objects means labelled as empty.
+
+    For a frame of a video, `name` and `location` end in `#` and its number.
+    """
 
     name: str
     location: str

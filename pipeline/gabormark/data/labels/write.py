@@ -1,32 +1,36 @@
 """Writing labels as our CSV."""
 
 import csv
-import io
 import re
 from collections.abc import Iterator
+from types import SimpleNamespace
 
 import numpy as np
 
-from gabormark.data.labels.records import LabelledImage, LabelSet
+from gabormark.data.labels.records import LabelledImage, LabelSet, split_frame
 
 
 def labels_csv(labels: LabelSet) -> bytes:
-    """The long form, under the images' names. `object` and `group` appear only where they say something."""
+    """The long form, under the images' names. Optional columns appear only where they say something."""
     columns = ["image", "landmark", "x", "y"]
+    if any(split_frame(image.name)[1] is not None for image in labels.images):
+        columns.insert(1, "frame")
     if any(len(image.points) > 1 for image in labels.images):
         columns.append("object")
     if any(image.group != image.name for image in labels.images):
         columns.append("group")
-    text = io.StringIO()
-    writer = csv.DictWriter(text, columns, extrasaction="ignore", lineterminator="\n")
+    lines: list[str] = []
+    # A cell with a carriage return is quoted only while that is part of the line's end.
+    writer = csv.DictWriter(SimpleNamespace(write=lines.append), columns, extrasaction="ignore")
     writer.writeheader()
     for image in labels.images:
         writer.writerows(_rows(image, labels.landmarks))
-    return text.getvalue().encode()
+    return "".join(line.removesuffix("\r\n") + "\n" for line in lines).encode()
 
 
 def _rows(image: LabelledImage, landmarks: tuple[str, ...]) -> Iterator[dict[str, object]]:
-    row: dict[str, object] = {"image": _guarded(image.name), "group": _guarded(image.group)}
+    file, frame = split_frame(image.name)
+    row: dict[str, object] = {"image": _guarded(file), "frame": frame, "group": _guarded(image.group)}
     if not len(image.points):
         yield row
     for number, points in enumerate(image.points, 1):
@@ -36,5 +40,5 @@ def _rows(image: LabelledImage, landmarks: tuple[str, ...]) -> Iterator[dict[str
 
 
 def _guarded(name: str) -> str:
-    """An apostrophe keeps a spreadsheet from running a name as a formula. The reader takes it off."""
-    return f"'{name}" if re.match(r"'*[=+@-]", name) else name
+    """An apostrophe keeps a leading space, and keeps a spreadsheet from running a name as a formula."""
+    return f"'{name}" if re.match(r"'*[=+@\s-]", name) else name

@@ -1,11 +1,16 @@
-"""COCO JSON: keypoints, or else four-cornered polygons, or else boxes."""
+"""COCO JSON: keypoints, or else four-cornered polygons, or else boxes.
+
+Boxes and polygons count from the image's corner. Keypoints are the indices of pixels, except from
+the editors that write them as they write their boxes.
+"""
 
 import posixpath
-from collections import Counter
+from collections.abc import Callable
 from typing import Any
 
-from gabormark.data.labels.annotations import Annotation, Drawing, Keypoint, box, numbered, point, polygon
-from gabormark.data.labels.draft import Draft
+from gabormark.data.labels import annotations as draw
+from gabormark.data.labels.annotations import Annotation, Drawing, Keypoint, Point, from_corner
+from gabormark.data.labels.draft import Draft, stated
 from gabormark.data.labels.formats.documents import Record, at_place, validated
 from gabormark.data.labels.grouping import grouped
 from gabormark.errors import GabormarkError
@@ -20,6 +25,8 @@ class _Category(Record):
 class _Image(Record):
     id: str
     file_name: str
+    width: Any = None
+    height: Any = None
 
 
 class _Annotation(Record):
@@ -45,57 +52,66 @@ def read_coco(draft: Draft, document: Any, location: str) -> None:
     names = {image.id: image.file_name for image in dataset.images}
     if any(names[image.id] != image.file_name for image in dataset.images):
         raise GabormarkError(f"{location} gives two images one id, so their labels cannot be told apart.")
-    drawings: dict[str, list[Drawing]] = {name: [] for name in names.values()}
-    as_polygons = _drawn_as_polygons(dataset.annotations)
+    draft.usual_folders = _usual_folders(dataset, location)
+    drawings: dict[str, list[Drawing]] = {image.id: [] for image in dataset.images}
+    keypoint = from_corner if _counts_from_corner(dataset) else draw.point
     for index, entry in enumerate(dataset.annotations):
         place = f"{location}, at annotations/{index}"
         if entry.image_id not in names or entry.category_id not in categories:
             raise GabormarkError(f"{place}: its image_id or category_id is not one that the file lists.")
-        category = categories[entry.category_id]
         with at_place(place):
-            drawing = _drawing(entry, category, category.id in as_polygons, len(categories) == 1)
-        drawings[names[entry.image_id]].append(drawing)
-    for name, drawn in drawings.items():
-        draft.add(name, grouped((drawing, None) for drawing in drawn))
-    draft.usual_folders = _usual_folders(dataset, location)
+            drawing = _drawing(entry, categories[entry.category_id], keypoint, len(categories) == 1)
+        drawings[entry.image_id].append(drawing)
+    for image in dataset.images:
+        annotations = grouped((drawing, None) for drawing in drawings.pop(image.id, ()))
+        draft.add(image.file_name, annotations, stated(image.width, image.height))
 
 
-def _drawing(entry: _Annotation, category: _Category, as_polygon: bool, is_only_category: bool) -> Drawing:
+def _counts_from_corner(dataset: _Dataset) -> bool:
+    """CVAT gives itself away by an attribute, and Roboflow by its address."""
+    attributes = (entry.attributes for entry in dataset.annotations if isinstance(entry.attributes, dict))
+    return any("occluded" in each for each in attributes) or "roboflow" in str(dataset.info).lower()
+
+
+def _drawing(
+    entry: _Annotation, category: _Category, keypoint: Callable[..., Point], is_only_category: bool
+) -> Drawing:
     kind, values = category.name, entry.keypoints or []
     if len(values) % 3:
         raise ValueError(f"{len(values)} values do not make x, y, visibility triples")
     # A visibility of 0 gives no position. 1 is occluded, but has one.
-    points = [point(*values[at : at + 2]) if values[at + 2] else None for at in range(0, len(values), 3)]
+    points = [keypoint(*values[at : at + 2]) if values[at + 2] else None for at in range(0, len(values), 3)]
     if entry.iscrowd:
         return Annotation(kind)
     if len(points) == 1 and is_only_category:
-        return numbered(kind, points, category.keypoints or [kind])
+        return draw.numbered(kind, points, category.keypoints or [kind])
     if len(points) == 1:  # Some tools make each point an annotation, and each landmark a category.
         return Keypoint(kind, points[0])
     if any(points):
-        return numbered(kind, points, category.keypoints or ())
-    if as_polygon:
-        return polygon(kind, _vertices(entry))
-    if not entry.bbox:
-        return Annotation(kind)
-    x, y, width, height = entry.bbox
-    turn = entry.attributes.get("rotation", 0) if isinstance(entry.attributes, dict) else 0
-    return box(kind, point(x, y), point(x + width, y + height), float(turn))
+        return draw.numbered(kind, points, category.keypoints or ())
+    return Annotation(kind) if points else _outline(entry, kind)
 
 
-def _vertices(annotation: _Annotation) -> list[tuple[Any, Any]]:
-    match annotation.segmentation:
-        case [[*values]]:
-            return list(zip(values[::2], values[1::2], strict=False))
-    return []
-
-
-def _drawn_as_polygons(annotations: list[_Annotation]) -> set[str]:
-    """Decided for a whole category, so that a box's corners never pass for a polygon's."""
-    votes: Counter[str] = Counter()
-    for annotation in annotations:
-        votes[annotation.category_id] += 1 if len(set(map(str, _vertices(annotation)))) == 4 else -1
-    return {category for category, vote in votes.items() if vote >= 0}
+def _outline(entry: _Annotation, kind: str) -> Annotation:
+    """Only an object with no segmentation is its box."""
+    corners = []
+    if entry.bbox:
+        if len(entry.bbox) != 4:
+            raise ValueError(f"a bbox has {len(entry.bbox)} values, not x, y, width and height")
+        x, y, width, height = entry.bbox
+        corners = [from_corner(x, y), from_corner(x + width, y + height)]
+    match entry.segmentation:
+        case None | [] | [[]] | "":
+            turn = entry.attributes.get("rotation", 0) if isinstance(entry.attributes, dict) else 0
+            return draw.box(kind, corners[0], corners[1], float(turn)) if corners else Annotation(kind)
+        case [[[_, _], *_] as pairs] | ([[_, _], *_] as pairs):
+            return draw.polygon(kind, [from_corner(*pair) for pair in pairs])
+        case [[*values]] | ([int() | float(), *_] as values):
+            pairs = zip(values[::2], values[1::2], strict=True)
+            return draw.polygon(kind, [from_corner(*pair) for pair in pairs])
+    return draw.unusable(
+        kind, "mask" if isinstance(entry.segmentation, dict) else "several polygons", corners
+    )
 
 
 def _usual_folders(dataset: _Dataset, location: str) -> list[str]:

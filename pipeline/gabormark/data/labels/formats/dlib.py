@@ -2,7 +2,7 @@
 
 from xml.etree.ElementTree import Element
 
-from gabormark.data.labels.annotations import PLAIN_KIND, Annotation, box, named, point
+from gabormark.data.labels.annotations import PLAIN_KIND, Annotation, box, from_corner, named, point
 from gabormark.data.labels.draft import Draft
 from gabormark.data.labels.formats.documents import at_place
 
@@ -20,5 +20,5 @@ def _annotation(element: Element) -> Annotation:
     if parts := [part.attrib for part in element.iterfind("part")]:
         return named(kind, [(part["name"], point(part["x"], part["y"])) for part in parts])
     left, top, width, height = (float(element.attrib[name]) for name in ("left", "top", "width", "height"))
-    # The width counts both the first and the last pixel.
-    return box(kind, point(left, top), point(left + width - 1, top + height - 1))
+    # Parts are the indices of pixels. A box covers whole pixels, so its edges run between them.
+    return box(kind, from_corner(left, top), from_corner(left + width, top + height))

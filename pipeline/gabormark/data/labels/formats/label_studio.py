@@ -7,12 +7,13 @@ from urllib.parse import parse_qs, unquote, urlsplit
 
 from gabormark.data.labels import annotations as draw
 from gabormark.data.labels.annotations import PLAIN_KIND, Annotation, Drawing, Keypoint, Point
-from gabormark.data.labels.draft import Draft
+from gabormark.data.labels.draft import Draft, stated
 from gabormark.data.labels.formats.documents import Record, at_place, validated
 from gabormark.data.labels.grouping import grouped
 from gabormark.errors import GabormarkError
 
 _IMAGE_FILE = re.compile(r"\.(jpe?g|png|tiff?|webp|bmp|pgm)($|\?)", re.IGNORECASE)
+_OTHER_REGIONS = ("ellipse", "brush", "bitmask", "magicwand", "vector")
 
 
 class _Result(Record):
@@ -35,27 +36,33 @@ class _Version(Record):
 
 class _Task(Record):
     data: dict[str, Any]
+    meta: Any = None
     annotations: list[_Version] = []  # noqa: RUF012
     predictions: list[_Version | int] = []  # noqa: RUF012
 
 
 def read_label_studio(draft: Draft, document: Any, location: str) -> None:
     """A task that nobody annotated is left out. Predictions count only in a file with no annotations."""
-    match document:
-        case [{"annotation_id": _}, *_]:
-            raise GabormarkError(f"{location} is Label Studio's JSON-MIN, which loses groups. Export JSON.")
     tasks = validated(list[_Task], document if isinstance(document, list) else [document], location)
     is_annotated = any(task.annotations for task in tasks)
-    draft.usual_folders = (".", "images")
+    metas = [task.meta for task in tasks if isinstance(task.meta, dict)]
+    exported_from = dict.fromkeys(str(meta["image_folder"]) for meta in metas if "image_folder" in meta)
+    draft.usual_folders = (*exported_from, ".", "images")
     for number, task in enumerate(tasks, 1):
         versions = task.annotations if is_annotated else task.predictions
         if kept := [one for one in versions if isinstance(one, _Version) and not one.was_cancelled]:
             best = max(reversed(kept), key=lambda one: (bool(one.ground_truth), one.updated_at or ""))
+            if any(result.type.startswith("video") for result in best.result):
+                raise GabormarkError(
+                    f"{location} has Label Studio's video regions, whose frames follow its player's rate and "
+                    "not the file's. Label stills, such as those of `gabormark labels pick`."
+                )
             image = _image(task, f"{location}, task {number}")
+            sizes = (stated(result.original_width, result.original_height) for result in best.result)
             with at_place(f"{location}, {image}"):
-                draft.add(image, _annotations(best.result))
+                draft.add(image, _annotations(best.result), next(filter(None, sizes), None))
     if not is_annotated:
-        draft.notes.append("the file has no annotations, so its predictions are read as labels")
+        draft.note("the file has no annotations, so its predictions are read as labels")
 
 
 def _image(task: _Task, place: str) -> str:
@@ -63,7 +70,7 @@ def _image(task: _Task, place: str) -> str:
     address = task.data.get("image") or next(filter(_IMAGE_FILE.search, addresses), None)
     if not isinstance(address, str):
         raise GabormarkError(f"{place}: its data names no image.")
-    if "/data/local-files/" in address:
+    if "/data/local-files/" in address:  # The path starts at its document root, which the file does not name.
         return "/" + parse_qs(urlsplit(address).query).get("d", [""])[0].lstrip("/")
     return unquote(urlsplit(address).path) if address.startswith(("http:", "https:", "/data/")) else address
 
@@ -94,8 +101,7 @@ def _drawing(parts: list[_Result]) -> Drawing | None:
     def pixel(x: float, y: float) -> Point:
         if not (drawn.original_width and drawn.original_height):
             raise KeyError("original_width or original_height")
-        size = drawn.original_width, drawn.original_height
-        return draw.from_fractions(float(x) / 100, float(y) / 100, size)
+        return draw.from_corner(float(x) / 100 * drawn.original_width, float(y) / 100 * drawn.original_height)
 
     match tool := drawn.type.removesuffix("labels"):
         case "keypoint":
@@ -106,4 +112,4 @@ def _drawing(parts: list[_Result]) -> Drawing | None:
             x, y, width, height = (float(value[name]) for name in ("x", "y", "width", "height"))
             first, last = pixel(x, y), pixel(x + width, y + height)
             return draw.box(label, first, last, float(value.get("rotation") or 0), pivot=first)
-    return draw.unusable(label, tool) if labels else None
+    return draw.unusable(label, tool) if labels or tool in _OTHER_REGIONS else None

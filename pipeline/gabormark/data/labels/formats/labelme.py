@@ -2,11 +2,12 @@
 
 from typing import Any
 
-from gabormark.data.labels.annotations import Drawing, Keypoint, box, numbered, point, polygon, unusable
-from gabormark.data.labels.draft import Draft
+from gabormark.data.labels import annotations as draw
+from gabormark.data.labels.annotations import Drawing, Keypoint
+from gabormark.data.labels.draft import Draft, stated
 from gabormark.data.labels.formats.documents import Record, at_place, validated
 from gabormark.data.labels.grouping import grouped
-from gabormark.data.labels.images import relative_to
+from gabormark.data.labels.records import folded
 
 
 class _Shape(Record):
@@ -17,7 +18,9 @@ class _Shape(Record):
 
 
 class _File(Record):
-    imagePath: str
+    imagePath: str | None = None
+    imageWidth: Any = None
+    imageHeight: Any = None
     shapes: list[_Shape]
 
 
@@ -27,18 +30,22 @@ def read_labelme(draft: Draft, document: Any, location: str) -> None:
     draft.usual_folders = (".", "images", "../images")
     with at_place(location):
         annotations = grouped((_drawing(shape), shape.group_id) for shape in file.shapes)
-    draft.add(relative_to(draft.folder, location, file.imagePath), annotations)
+    image = draft.image_of(location.removeprefix(draft.folder).lstrip("/"), file.imagePath or "")
+    draft.add(image, annotations, stated(file.imageWidth, file.imageHeight))
 
 
 def _drawing(shape: _Shape) -> Drawing:
-    tool, points = shape.shape_type or "polygon", [point(*position) for position in shape.points]
+    tool, points = (
+        folded(shape.shape_type or "polygon"),
+        [draw.from_corner(*position) for position in shape.points],
+    )
     match tool, points:
         case "point", [position]:
             return Keypoint(shape.label, position)
         case "points", _:
-            return numbered(shape.label, points)
+            return draw.numbered(shape.label, points)
         case "rectangle", [first, last]:
-            return box(shape.label, first, last)
+            return draw.box(shape.label, first, last)
         case "polygon" | "rectangle" | "oriented_rectangle" | "rotation", _:
-            return polygon(shape.label, points)
-    return unusable(shape.label, tool)
+            return draw.polygon(shape.label, points)
+    return draw.unusable(shape.label, tool, points if tool == "mask" else ())

@@ -8,16 +8,14 @@ from gabormark.data import storage
 from gabormark.data.labels.annotations import PLAIN_KIND, Point, numbered, point
 from gabormark.data.labels.draft import Draft
 from gabormark.data.labels.formats.documents import at_place, read_text
-from gabormark.data.labels.images import StillsByStem
 from gabormark.errors import GabormarkError
 
 
 def read_pts(draft: Draft, files: list[str]) -> None:
     """`files` start from the draft's folder. A second object in a.jpg goes in a file such as a_2.pts."""
-    stills = StillsByStem(draft.images or draft.folder)
     for file in files:
         stem, points = posixpath.splitext(file)[0], _points(storage.join(draft.folder, file))
-        image = stills.find(stem) or stills.find(re.sub(r"_\d+$", "", stem)) or f"{stem}.jpg"
+        image = next(filter(draft.has_image, (stem, re.sub(r"_\d+$", "", stem))), f"{stem}.jpg")
         draft.add(image, [numbered(PLAIN_KIND, points)] if points else [])
 
 
