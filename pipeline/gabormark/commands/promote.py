@@ -1,7 +1,9 @@
-"""Put a newly trained model in use, if it is at least as good as the one in use."""
+"""Put a newly trained model in use, unless the test labels show it to be worse than the one in use."""
 
 from dataclasses import dataclass
 from typing import Annotated, NamedTuple
+
+import numpy as np
 
 from gabormark.commands.evaluate import evaluate
 from gabormark.commands.options import LabelsArgument, OnCluster, ReadsLabels
@@ -10,8 +12,12 @@ from gabormark.data import storage
 from gabormark.data.catalog.catalog import Location, resolve
 from gabormark.data.model_file.container import read_model
 from gabormark.errors import GabormarkError
-from gabormark.method.models.measure import farthest_pair
+from gabormark.method.models.measure import Measures, farthest_pair
 from gabormark.method.models.model import Model
+
+_CLOSE = 0.05  # of the unit
+# A difference is taken for noise up to this many standard errors. Points matter less, so they get more room.
+_MISTAKES_NOISE, _POINTS_NOISE = 1, 2
 
 
 @dataclass(frozen=True)
@@ -28,10 +34,9 @@ class Merit(NamedTuple):
     missed: int
     false_alarms: int
 
-    def matches(self, other: "Merit") -> bool:
-        """Rank 1 says nothing of the threshold, so the objects must be no worse either."""
-        mistakes, others = (merit.missed + merit.false_alarms for merit in (self, other))
-        return self.within_005 >= other.within_005 and mistakes <= others
+    @classmethod
+    def of(cls, measures: Measures) -> "Merit":
+        return cls(measures.within(_CLOSE), int((~measures.found).sum()), int(measures.false_alarms.sum()))
 
     def __str__(self) -> str:
         return (
@@ -47,17 +52,15 @@ class Promotion:
     location: str
     challenger: Merit
     in_use: Merit | None
-
-    @property
-    def replaced(self) -> bool:
-        return self.in_use is None or self.challenger.matches(self.in_use)
+    replaced: bool
+    reason: str
 
     def lines(self) -> list[str]:
-        verdict = "The new model is now in use" if self.replaced else "It falls short, so the old one stays"
+        verdict = "The new model is now in use" if self.replaced else "The old model stays"
         return [
             f"New model: {self.challenger}",
             f"Model in use: {self.in_use or 'none'}",
-            f"{verdict}: {self.location}",
+            f"{verdict}, because {self.reason}: {self.location}",
         ]
 
 
@@ -72,7 +75,11 @@ def promote(options: PromoteOptions) -> Promotion:
             "Give the new model a name of its own."
         )
     unit = _unit(in_use or read_model(new))  # each model's own default could differ
-    promotion = Promotion(old, _merit(new, unit, options), _merit(old, unit, options) if in_use else None)
+    measures = _measure(new, unit, options)
+    promotion = Promotion(old, Merit.of(measures), None, True, "there was none")
+    if in_use:
+        others = _measure(old, unit, options)
+        promotion = Promotion(old, Merit.of(measures), Merit.of(others), *judge(measures, others))
     if promotion.replaced:
         if in_use and in_use.identity != read_model(new).identity:
             storage.write_bytes(f"{old}.previous", storage.read_bytes(old))
@@ -81,12 +88,46 @@ def promote(options: PromoteOptions) -> Promotion:
     return promotion
 
 
+def judge(new: Measures, old: Measures) -> tuple[bool, str]:
+    """Whether the new model takes over, and why. Both were measured on the same labels, so they are paired.
+
+    Missed and false objects decide. Where the two models disagree on n of them, chance alone makes a
+    difference of about √n (McNemar's test). Within that, the points decide, and a draw goes to the new.
+    """
+    changes = np.concatenate([old.found.astype(int) - new.found, new.false_alarms - old.false_alarms])
+    more, noise = int(changes.sum()), _MISTAKES_NOISE * np.sqrt(np.abs(changes).sum())
+    if abs(more) > noise:
+        return more < 0, (
+            f"the new one has {abs(more)} {'fewer' if more < 0 else 'more'} missed and false objects, "
+            f"where chance explains {noise:.1f}"
+        )
+    draw = f"missed and false objects differ by {more:+}, which chance explains"
+    # An object's points err together, so each object counts once.
+    gains = _close_shares(new) - _close_shares(old)
+    gain, noise = gains.mean(), _POINTS_NOISE * gains.std() / np.sqrt(max(len(gains) - 1, 1))
+    if gain < -noise:
+        return False, (
+            f"{draw}, but the new one puts {-gain:.1%} fewer points within {_CLOSE}, "
+            f"where chance explains {noise:.1%}"
+        )
+    return (
+        True,
+        f"{draw}, and the new one's points are {'better' if gain > noise else 'as good, within chance'}",
+    )
+
+
+def _close_shares(measures: Measures) -> np.ndarray:
+    """For each labelled object, the share of its points whose first candidate is close."""
+    errors = measures.errors[..., 0]
+    return (errors <= _CLOSE).sum(axis=1) / np.maximum((~np.isnan(errors)).sum(axis=1), 1)
+
+
 def _unit(model: Model) -> tuple[str, str]:
     first, second = farthest_pair(model.shape)
     return model.landmarks[first], model.landmarks[second]
 
 
-def _merit(model: str, unit: tuple[str, str], options: PromoteOptions) -> Merit:
+def _measure(model: str, unit: tuple[str, str], options: PromoteOptions) -> Measures:
     evaluation = evaluate(
         model,
         options.labels,
@@ -102,4 +143,4 @@ def _merit(model: str, unit: tuple[str, str], options: PromoteOptions) -> Merit:
             f"The models cannot be compared on {options.labels}: it needs objects, and every image readable. "
             "Run `gabormark labels check` on it."
         )
-    return Merit(measures.within(0.05), int((~measures.found).sum()), int(measures.false_alarms.sum()))
+    return measures
