@@ -95,7 +95,13 @@ def test_faults_give_status_1_and_the_rest_is_still_checked(tmp_path, command):
     assert "line 3" in done.stdout and "Is --images right?" in done.stdout
 
 
-def test_the_sheet_never_replaces_a_labelled_image(labels, tmp_path):
+@pytest.mark.parametrize("name", ["sheet.jpg", "sheet.png"])
+def test_the_sheet_replaces_only_a_sheet(name, labels, tmp_path):
+    for _ in range(2):
+        check_labels(saved(labels, tmp_path / "a.csv"), sheet=tmp_path / name)
+    cv2.imwrite(tmp_path / name, np.zeros((400, 1564), np.uint8))
+    with pytest.raises(UsageError, match="is not a contact sheet"):
+        check_labels(tmp_path / "a.csv", sheet=tmp_path / name)
     with pytest.raises(UsageError, match="one of the labelled images"):
         check_labels(saved(labels, tmp_path / "a.csv"), sheet=labels.images[0].location)
 

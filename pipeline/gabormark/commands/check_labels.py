@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gabormark.commands.options import CheckLabelsOptions
+from gabormark.commands.outputs import output_file
 from gabormark.commands.record import command
 from gabormark.data import storage
 from gabormark.data.catalog.catalog import open_labels
@@ -22,7 +23,7 @@ from gabormark.errors import GabormarkError, UsageError
 from gabormark.method.auto.fit.chirality import other_hand
 from gabormark.method.models.measure import farthest_pair
 from gabormark.method.shapes.alignment import fit_poses, flipped, mean_shape, shape_size
-from gabormark.report.contact_sheet import contact_sheet
+from gabormark.report.contact_sheet import contact_sheet, is_contact_sheet
 from gabormark.report.pictures import encode
 from gabormark.report.text import counted, table
 
@@ -90,6 +91,7 @@ def check_labels(options: CheckLabelsOptions) -> LabelCheck:
     points = labelled.points
     if any(image.location == sheet for image in labelled.images):
         raise UsageError(f"--sheet {sheet} is one of the labelled images. Name another file.")
+    output_file(sheet, "--sheet", "a contact sheet", is_contact_sheet)
     files, unreadable = _read_images(labelled.images)
     other = other_hand(points)
     points = flipped(points, other)

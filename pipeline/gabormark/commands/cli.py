@@ -108,7 +108,7 @@ app = group(
 )
 _labels = group(
     "labels",
-    "Check labels, or convert them to our CSV.",
+    "Pick frames to label, check labels, or convert them to our CSV.",
     "gabormark labels check export.json --images photos/",
 )
 app.add_typer(_labels)

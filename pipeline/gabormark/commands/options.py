@@ -200,6 +200,19 @@ class ConvertLabelsOptions(ReadsLabels):
 
 
 @dataclass(frozen=True)
+class PickFramesOptions(ListsUnreadable):
+    """Pick varied frames of an archive to label, before there is a model.
+
+    Example: gabormark labels pick frames/ --out to-label/ --limit 30
+    """
+
+    archive: ArchiveArgument
+    out: Annotated[Location, Option("The folder to write the stills to.", "DIR")] = "to-label"
+    _: KW_ONLY
+    limit: Annotated[int, Option("The most frames to write.", "N", least=1, most=10_000)] = 30
+
+
+@dataclass(frozen=True)
 class TrainOptions(Trains):
     """Learn landmarks from labelled images.
 
@@ -342,7 +355,7 @@ class CropsOptions(ShowsResults, OnCluster, ListsUnreadable):
 
 @dataclass(frozen=True)
 class ExportOptions(ShowsResults, ListsUnreadable):
-    """Write predictions for a labelling tool to correct, least certain first.
+    """Write predictions for a labelling tool to correct: varied frames, the least certain first.
 
     Example: gabormark export results/ --out next.json --format label-studio --limit 200
     """
@@ -352,7 +365,7 @@ class ExportOptions(ShowsResults, ListsUnreadable):
     _: KW_ONLY
     format: Annotated[Literal["coco", "label-studio"], Option("COCO keypoints, or pre-annotations.")] = "coco"
     limit: Annotated[int, Option("The most frames to write.", "N", least=1)] = 10_000
-    without: Annotated[Location | None, Option("Leave out the images that these labels have.", "LABELS")] = (
+    without: Annotated[Location | None, Option("Leave out the frames that these labels have.", "LABELS")] = (
         None
     )
     copy_images: Annotated[bool, Option("Copy the images to a folder beside the file.")] = False
@@ -362,6 +375,7 @@ class ExportOptions(ShowsResults, ListsUnreadable):
 # In the order of --help: the words of each command, the name of its module and function, and its record.
 COMMANDS: dict[str, tuple[str, type[Record]]] = {
     "sample": ("sample", SampleOptions),
+    "labels pick": ("pick_frames", PickFramesOptions),
     "labels check": ("check_labels", CheckLabelsOptions),
     "labels convert": ("convert_labels", ConvertLabelsOptions),
     "train": ("train", TrainOptions),
