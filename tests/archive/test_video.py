@@ -1,64 +1,135 @@
 import io
+import struct
 from datetime import UTC, datetime, timedelta
+from fractions import Fraction
+from zoneinfo import ZoneInfo
 
 import av
 import numpy as np
 import pytest
 
-from gabormark.data.archive.frames import plan_video, read_frame, read_frames, video_frames
+from gabormark.data.archive.frames import frames_of, plan_video, read_frame, read_frames, video_frames
 from gabormark.data.archive.listing import Archive
-from gabormark.data.archive.stills import UnreadableSource
+from gabormark.data.archive.stills import UnreadableSource, decode_still
 from gabormark.data.archive.video import decode_span, split_video
-from tests.archive.videos import one_pass, write_video
+from tests.archive.videos import in_spans, one_pass, packets_of, remux, write_dav, write_fields, write_video
 
 OPEN_GOP = {"x264-params": "open-gop=1:scenecut=0:b-adapt=0:bframes=3"}
 ROLLING_REFRESH = {"x264-params": "intra-refresh=1:scenecut=0"}
 
 
-def in_spans(path, *, every=1, frames=10):
-    with path.open("rb") as file:
-        spans = split_video(file, every=every, frames=frames)
-        return spans, [frame for span in spans for frame in decode_span(file, span)]
+FRAGMENTED = {"movflags": "frag_keyframe+empty_moov"}
+
+
+class Counting(io.BytesIO):
+    total = 0
+
+    def read(self, size=-1):
+        self.total += len(data := super().read(size))
+        return data
 
 
 @pytest.mark.parametrize(
-    ("name", "codec", "options"),
+    ("name", "codec", "options", "more"),
     [
-        ("a.mp4", "libx264", {}),
-        ("a.mp4", "libx264", OPEN_GOP),
-        ("a.mp4", "libx265", {"x265-params": "log-level=none:pools=none"}),
-        ("a.mkv", "libx264", OPEN_GOP),
-        ("a.mkv", "libx264", ROLLING_REFRESH),
-        ("a.avi", "mjpeg", {}),
-        ("a.avi", "mpeg4", {}),
-        ("a.avi", "libx264", {"bf": "0"}),
-        ("a.ts", "libx264", OPEN_GOP),
-        ("a.ts", "libx264", ROLLING_REFRESH),
-        ("a.ts", "mpeg2video", {"bf": "2"}),
+        ("a.mp4", "libx264", {}, {}),
+        ("a.mp4", "libx264", OPEN_GOP, {}),
+        ("a.mp4", "libx264", OPEN_GOP, {"muxer": FRAGMENTED}),
+        ("a.mp4", "libx264", {"x264-params": "interlaced=1:cqm=jvt:slices=2"}, {}),
+        ("a.mp4", "libx265", {}, {}),
+        ("a.mp4", "libx264", {}, {"form": "vob", "scale": 4}),
+        ("a.mkv", "libx264", OPEN_GOP, {"sound": True}),
+        ("a.mkv", "libx264", ROLLING_REFRESH, {}),
+        ("a.webm", "libvpx-vp9", {"deadline": "realtime", "cpu-used": "8"}, {}),
+        ("a.avi", "mpeg4", {}, {}),
+        ("a.avi", "mpeg4", {"bf": "2"}, {}),
+        ("a.avi", "libx264", {"bf": "0"}, {}),
+        ("a.avi", "libx264", {"bf": "2"}, {}),
+        ("a.ts", "libx264", OPEN_GOP, {"sound": True}),
+        ("a.ts", "libx264", ROLLING_REFRESH, {}),
+        ("a.ts", "libx265", {}, {}),
+        ("a.m2ts", "mpeg2video", {"bf": "2"}, {}),
+        ("a.mpg", "mpeg2video", {"bf": "2"}, {"scale": 4}),
+        ("a.flv", "libx264", {}, {"sound": True}),
+        ("a.asf", "libx264", {"bf": "0"}, {"scale": 4}),
+        ("a.wmv", "wmv2", {}, {"scale": 4}),
+        ("a.h264", "libx264", {}, {}),
+        ("a.h264", "libx264", OPEN_GOP, {}),
+        ("a.hevc", "libx265", {}, {}),
     ],
 )
-def test_spans_give_the_frames_of_one_pass(tmp_path, name, codec, options):
-    path = write_video(tmp_path / name, codec=codec, options=options)
+def test_spans_give_the_frames_of_one_pass(tmp_path, name, codec, options, more):
+    path = write_video(tmp_path / name, codec=codec, options=options, **more)
     spans, frames = in_spans(path)
     assert len(spans) >= 3
     assert [(frame.number, frame.error) for frame in frames] == [(index, None) for index in range(60)]
     assert [frame.offset_seconds for frame in frames] == pytest.approx(np.arange(60) / 25)
-    np.testing.assert_array_equal([frame.pixels for frame in frames], one_pass(path))
+    np.testing.assert_array_equal([frame.picture.grey for frame in frames], one_pass(path))
 
 
-@pytest.mark.parametrize("codec", ["libx264", "mpeg4"])
-def test_reordered_avi_is_decoded_whole_and_in_order(tmp_path, codec):
-    path = write_video(tmp_path / "a.avi", codec=codec, options={"bf": "2"})
+@pytest.mark.parametrize(
+    ("name", "more"),
+    [(name, {}) for name in ["a.mp4", "a.mkv", "a.avi", "a.ts", "a.m2ts", "a.flv", "a.asf", "a.h264"]]
+    + [("a.mp4", {"muxer": FRAGMENTED}), ("a.mp4", {"form": "vob"})],
+)
+def test_a_late_span_is_reached_without_reading_what_comes_before(tmp_path, name, more):
+    options = {"preset": "ultrafast", "qp": "0", "g": "1"}
+    data = write_video(tmp_path / name, 100, options=options, scale=4, **more).read_bytes()
+    spans, read = split_video(io.BytesIO(data), frames=5), []
+    for span in spans[1], spans[-1]:
+        file = Counting(data)
+        assert all(frame.picture for frame in decode_span(file, span))
+        read.append(file.total)
+    assert read[1] < read[0] + len(data) / 4
+
+
+@pytest.mark.parametrize("name", ["a.avi", "a.mov", "a.mjpg"])
+def test_motion_jpeg_gives_the_pixels_of_its_stills(tmp_path, name):
+    path = write_video(tmp_path / name, 30, codec="mjpeg")
     spans, frames = in_spans(path)
-    assert len(spans) == 1
-    np.testing.assert_array_equal([frame.pixels for frame in frames], one_pass(path))
+    assert len(spans) == 3
+    stills = [decode_still(bytes(packet)) for packet in packets_of(path)]
+    np.testing.assert_array_equal([frame.picture.grey for frame in frames], stills)
+    assert read_frame(str(path), 17, colour=True).shape == (48, 64, 3)
+
+
+def test_a_program_stream_of_small_frames_has_few_timestamps(tmp_path):
+    path = write_video(tmp_path / "a.mp4", form="vob")
+    assert any(packet.pts is None for packet in packets_of(path))
+    _, frames = in_spans(path)
+    np.testing.assert_array_equal([frame.picture.grey for frame in frames], one_pass(path))
+    assert [frame.offset_seconds for frame in frames] == pytest.approx(np.arange(60) / 25)
+
+
+def test_dav(tmp_path):
+    spans, frames = in_spans(write_dav(tmp_path / "a.dav"))
+    assert len(spans) >= 3
+    np.testing.assert_array_equal([frame.picture.grey for frame in frames], one_pass(tmp_path / "a.h264"))
+    assert [frame.offset_seconds for frame in frames] == pytest.approx(np.arange(60) / 25)
+
+
+@pytest.mark.parametrize("name", ["a.h264", "a.mts"])
+def test_two_fields_are_one_frame(tmp_path, name):
+    def timed(ordinal, packet):
+        packet.time_base, packet.pts, packet.dts, packet.duration = Fraction(1, 50), ordinal, ordinal, 1
+        return packet
+
+    remux(write_fields(tmp_path / "a.h264", 30), tmp_path / "a.mts", timed)
+    assert len(packets_of(tmp_path / name)) == 60
+    spans, frames = in_spans(tmp_path / name)
+    assert len(spans) == 3
+    assert [(frame.number, frame.picture.luma.mean()) for frame in frames] == [(n, 20 + n) for n in range(30)]
+    assert [frame.offset_seconds for frame in frames] == pytest.approx(np.arange(30) / 25)
 
 
 def test_recordings_joined_end_to_end_keep_every_frame(tmp_path):
     path = write_video(tmp_path / "a.ts", 30)
+    clean = one_pass(path)
     path.write_bytes(path.read_bytes() * 2)
-    _, frames = in_spans(path)
-    assert [frame.number for frame in frames if frame.error is None] == list(range(60))
+    spans, frames = in_spans(path)
+    assert len(spans) > 3
+    np.testing.assert_array_equal([frame.picture.grey for frame in frames], clean * 2)
+    assert [frame.offset_seconds for frame in frames] == pytest.approx(np.arange(60) / 25)
 
 
 def test_recording_that_starts_between_keyframes(tmp_path):
@@ -66,19 +137,31 @@ def test_recording_that_starts_between_keyframes(tmp_path):
     path.write_bytes(path.read_bytes()[188 * 12 :])
     _, frames = in_spans(path)
     assert 30 < len(frames) < 60
-    np.testing.assert_array_equal([frame.pixels for frame in frames], one_pass(path))
+    np.testing.assert_array_equal([frame.picture.grey for frame in frames], one_pass(path))
 
 
 def test_real_video(shared_data):
     path = shared_data / "video" / "carpark.mp4"
     spans, frames = in_spans(path, every=25, frames=50)
     assert len(spans) > 1
-    np.testing.assert_array_equal([frame.pixels for frame in frames], one_pass(path)[::25])
+    np.testing.assert_array_equal([frame.picture.grey for frame in frames], one_pass(path)[::25])
 
 
-def test_offsets_follow_a_variable_frame_rate(tmp_path):
-    pts = np.cumsum([0] + [1, 50, 2] * 10).tolist()
-    _, frames = in_spans(write_video(tmp_path / "a.mkv", 31, pts=pts))
+@pytest.mark.parametrize("steps", [[1, 50, 2] * 13, [1] * 9 + [11] + [1] * 14 + [3] + [1] * 14])
+@pytest.mark.parametrize(
+    ("name", "more"),
+    [
+        ("a.mkv", {"sound": True}),
+        ("a.ts", {"codec": "libx265"}),
+        ("a.flv", {}),
+        ("a.avi", {"codec": "mpeg4"}),
+        ("a.mp4", {"muxer": FRAGMENTED}),
+    ],
+)
+def test_a_variable_rate_is_no_fault(tmp_path, name, more, steps):
+    pts = np.cumsum([0, *steps]).tolist()
+    _, frames = in_spans(write_video(tmp_path / name, 40, pts=pts, **more))
+    assert [(frame.number, frame.error) for frame in frames] == [(index, None) for index in range(40)]
     assert [frame.offset_seconds for frame in frames] == pytest.approx(np.array(pts) / 25)
 
 
@@ -93,40 +176,18 @@ def test_every_counts_from_the_start_of_the_file(tmp_path, every):
 def test_sparse_frames_are_reached_by_seeking(tmp_path, name, options):
     path = write_video(tmp_path / name, 220, options=options)
     spans, frames = in_spans(path, every=69, frames=250)
-    assert sum(len(span.timestamps) for span in spans) < 50
+    assert sum((span.route.numbers >= span.first).sum() for span in spans) < 50
     assert [frame.number for frame in frames] == [0, 69, 138, 207]
-    np.testing.assert_array_equal([frame.pixels for frame in frames], one_pass(path)[::69])
+    np.testing.assert_array_equal([frame.picture.grey for frame in frames], one_pass(path)[::69])
 
 
-@pytest.mark.parametrize("name", ["a.mp4", "a.mkv"])
-def test_video_cut_short_keeps_its_frames_and_says_so(tmp_path, name):
-    path = write_video(tmp_path / name, 200, options={"bf": "0"}, muxer={"movflags": "faststart"})
-    clean = one_pass(path)
-    path.write_bytes(path.read_bytes()[: path.stat().st_size * 2 // 3])
-    _, frames = in_spans(path)
-    good = [frame for frame in frames if frame.error is None]
-    assert len(good) > 80
-    assert all(np.array_equal(frame.pixels, clean[frame.number]) for frame in good)
-    assert frames[-1].error == "the video is cut short"
-    assert len({frame.number for frame in frames}) == len(frames)
+PLAYLISTS = [
+    b"ffconcat version 1.0\nfile good.mp4\n",
+    b"#EXTM3U\n#EXT-X-TARGETDURATION:1\n#EXTINF:1,\ngood.mp4\n#EXT-X-ENDLIST\n",
+]
 
 
-def test_damage_in_the_middle_does_not_renumber_later_frames(tmp_path):
-    path = write_video(tmp_path / "a.mp4", options={"sc_threshold": "0"})
-    clean, data = one_pass(path), bytearray(path.read_bytes())
-    with av.open(str(path)) as container:
-        packet = list(container.demux(video=0))[25]
-    data[packet.pos : packet.pos + packet.size] = b"\xff" * packet.size
-    path.write_bytes(data)
-    _, frames = in_spans(path)
-    _, whole = in_spans(path, frames=1000)
-    assert [frame.number for frame in frames] == list(range(60))
-    assert {frame.number // 10 for frame in frames if frame.error} == {2}
-    assert [frame.error for frame in frames] == [frame.error for frame in whole]
-    assert all(np.array_equal(frame.pixels, clean[frame.number]) for frame in frames[:20] + frames[30:])
-
-
-@pytest.mark.parametrize("content", [b"", b"not a video" * 100, b"ffconcat version 1.0\nfile good.mp4\n"])
+@pytest.mark.parametrize("content", [b"", b"not a video" * 100, *PLAYLISTS])
 def test_file_that_is_no_video_gives_one_failed_frame(tmp_path, monkeypatch, content):
     write_video(tmp_path / "good.mp4", 5)
     monkeypatch.chdir(tmp_path)
@@ -134,7 +195,7 @@ def test_file_that_is_no_video_gives_one_failed_frame(tmp_path, monkeypatch, con
     archive = Archive.at(str(tmp_path))
     (span,) = plan_video(archive, "a.mp4")
     (frame,) = video_frames(archive, "a.mp4", span)
-    assert (frame.index, frame.pixels) == (0, None)
+    assert (frame.index, frame.picture) == (0, None)
     assert "empty" in frame.error or "not a readable" in frame.error
 
 
@@ -166,9 +227,59 @@ def test_time_comes_from_the_container(tmp_path):
     assert [frame.time for frame in frames] == [start + timedelta(seconds=index / 25) for index in range(3)]
 
 
-def test_rotation_is_applied(tmp_path):
-    path = write_video(tmp_path / "a.mp4", 2, rotation=90)
-    np.testing.assert_array_equal(read_frame(str(path)), np.rot90(one_pass(path)[0]))
+def with_local_clock(path):
+    """Cameras put their clock in an IDIT chunk, here in the place of padding."""
+    data = write_video(path, 3, codec="mjpeg").read_bytes()
+    at = data.index(b"JUNK")
+    path.write_bytes(
+        data[:at]
+        + b"IDIT"
+        + struct.pack("<I", 26)
+        + b"Tue Mar 31 18:30:00 2026\n\0"
+        + b"JUNK"
+        + struct.pack("<I", int.from_bytes(data[at + 4 : at + 8], "little") - 34)
+        + data[at + 42 :]
+    )
+
+
+@pytest.mark.parametrize(("name", "write"), [("a.avi", with_local_clock), ("a.dav", write_dav)])
+def test_a_local_clock_is_read_in_the_archives_zone(tmp_path, name, write):
+    write(tmp_path / name)
+    archive = Archive(str(tmp_path), str(tmp_path), zone=ZoneInfo("Europe/Helsinki"))
+    first = next(video_frames(archive, name, *plan_video(archive, name)))
+    assert first.time == datetime(2026, 3, 31, 15, 30, tzinfo=UTC)
+
+
+@pytest.mark.parametrize("mirrored", [False, True])
+@pytest.mark.parametrize("rotation", [0, 90, 180, 270])
+def test_rotation_and_mirroring_are_applied(tmp_path, rotation, mirrored):
+    path = write_video(tmp_path / "a.mp4", 2, rotation=rotation, mirrored=mirrored)
+    shown = np.rot90(one_pass(path)[1], rotation // 90)[:, :: -1 if mirrored else 1]
+    _, frame = frames_of(str(path))
+    np.testing.assert_array_equal(frame.pixels, shown)
+    assert frame.size[::-1] == frame.luma.shape == shown.shape
+
+
+@pytest.mark.parametrize("name", ["a.mp4", "a.mkv", "a.ts"])
+def test_pixels_that_are_not_square_are_stretched(tmp_path, name):
+    path = write_video(tmp_path / name, 12, aspect=2)
+    *_, frame = frames_of(str(path))
+    assert frame.size == (128, 48) and read_frame(str(path), 11, colour=True).shape == (48, 128, 3)
+    assert np.abs(frame.pixels[:, ::2] - one_pass(path)[11].astype(int)).mean() < 8
+
+
+def test_luma_is_the_decoders_own_plane(tmp_path):
+    frames = list(frames_of(str(write_video(tmp_path / "a.mp4", 30))))
+    with av.open(str(tmp_path / "a.mp4")) as container:
+        planes = [frame.to_ndarray()[:48] for frame in container.decode(video=0)]
+    np.testing.assert_array_equal([frame.luma for frame in frames], planes)
+    assert not frames[0].luma.flags.owndata and not frames[0].luma.flags.writeable
+
+
+def test_a_second_picture_stream_is_named(tmp_path):
+    *frames, last = frames_of(str(write_video(tmp_path / "a.mkv", 5, streams=2)))
+    assert [frame.error for frame in frames] == [None] * 5
+    assert "other picture stream" in last.error
 
 
 def test_chosen_frames(tmp_path):

@@ -19,22 +19,43 @@ from gabormark.data.archive.stills import UnreadableSource, decode_still, exif_t
 
 if TYPE_CHECKING:
     from gabormark.data.archive.video import Span
+    from gabormark.data.archive.video.picture import Picture
 
 _HOUR = timedelta(hours=1)
+_LONG_SPAN = 5000  # frames; each span opens the file anew
 
 # PyAV is imported where a video is met, so that runs on stills start sooner.
 
 
 @dataclass(frozen=True, slots=True)
 class Frame:
-    """One picture of a source: its grey pixels, or the reason why there are none."""
+    """One picture of a source, or the reason why there is none."""
 
     index: int
     offset_seconds: float | None
     camera: str | None
     time: datetime | None
-    pixels: np.ndarray | None = None
+    picture: "np.ndarray | Picture | None" = None
     error: str | None = None
+
+    @property
+    def pixels(self) -> np.ndarray:
+        """(height, width) grey from 0 to 255. A video's frame is converted when first asked for."""
+        assert self.picture is not None
+        return self.picture if isinstance(self.picture, np.ndarray) else self.picture.grey
+
+    @property
+    def luma(self) -> np.ndarray:
+        """Like `pixels` at no cost: for a video it may be read-only, with padded rows, and span 16 to 235."""
+        assert self.picture is not None
+        return self.picture if isinstance(self.picture, np.ndarray) else self.picture.luma
+
+    @property
+    def size(self) -> tuple[int, int]:
+        """Width and height."""
+        assert self.picture is not None
+        picture = self.picture
+        return (picture.shape[1], picture.shape[0]) if isinstance(picture, np.ndarray) else picture.size
 
 
 def still_frame(archive: Archive, name: str, data: bytes) -> Frame:
@@ -62,16 +83,28 @@ def plan_video(archive: Archive, name: str, *, every: int = 1, frames: int | Non
             return [Span(0, 0, every, None, damage=str(error))]
 
 
-def video_frames(archive: Archive, name: str, span: "Span") -> Iterator[Frame]:
-    """The frames of one span, in order."""
+def video_frames(archive: Archive, name: str, *spans: "Span") -> Iterator[Frame]:
+    """The frames of some spans, in order."""
     from gabormark.data.archive.video import decode_span
 
     stamp = archive.stamp(name)
-    start = _best_time(stamp, span.recorded, archive.zone)
     with storage.open_file(archive.location_of(name)) as file:
-        for index, offset_seconds, pixels, error in decode_span(file, span):
-            time = start and start + timedelta(seconds=offset_seconds or 0)
-            yield Frame(index, offset_seconds, stamp.camera, time, pixels, error)
+        for span in spans:
+            recorded = span.recorded and span.recorded.replace(tzinfo=span.recorded.tzinfo or archive.zone)
+            start = _best_time(stamp, recorded and recorded.astimezone(UTC), archive.zone)
+            for index, offset_seconds, picture, error in decode_span(file, span):
+                time = start and start + timedelta(seconds=offset_seconds or 0)
+                yield Frame(index, offset_seconds, stamp.camera, time, picture, error)
+
+
+def frames_of(location: str, *, every: int = 1) -> Iterator[Frame]:
+    """The frames of one still or video outside any archive, in order."""
+    folder, _, name = storage.absolute(location).rpartition("/")
+    archive = Archive(location, folder or "/")
+    if is_video(name):
+        yield from video_frames(archive, name, *plan_video(archive, name, every=every, frames=_LONG_SPAN))
+    else:
+        yield still_frame(archive, name, storage.read_bytes(archive.location_of(name)))
 
 
 def read_frames(
@@ -86,15 +119,11 @@ def read_frames(
 
     chosen = set(indices)
     with storage.open_file(location) as file:
-        for span in split_video(file, frames=1):
-            if not (here := chosen.intersection(span.wanted())):
-                continue
-            needed = replace(span, damage=None)
-            for index, _, pixels, _ in islice(
-                decode_span(file, needed, colour=colour), max(here) + 1 - span.first
-            ):
-                if index in here and pixels is not None:
-                    yield index, pixels
+        for span in split_video(file, frames=1, holding=chosen):
+            count = max(chosen.intersection(span.wanted())) + 1 - span.first
+            for index, _, picture, _ in islice(decode_span(file, span, colour=colour), count):
+                if picture and index in chosen:
+                    yield index, picture.rgb() if colour else picture.grey
 
 
 def read_frame(location: str, index: int = 0, *, colour: bool = False) -> np.ndarray:

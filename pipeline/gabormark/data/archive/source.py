@@ -5,7 +5,11 @@ from typing import NamedTuple
 STILL_EXTENSIONS = frozenset(
     {"jpg", "jpeg", "jpe", "jfif", "png", "tif", "tiff", "webp", "bmp", "pgm", "ppm"}
 )
-VIDEO_EXTENSIONS = frozenset({"mp4", "m4v", "mov", "mkv", "webm", "avi", "ts", "mts", "m2ts"})
+VIDEO_EXTENSIONS = frozenset(
+    {"mp4", "m4v", "mov", "3gp", "mkv", "webm", "avi", "flv", "asf", "wmv", "dav"}
+    | {"ts", "mts", "m2ts", "m2t", "mpg", "mpeg", "vob"}
+    | {"h264", "264", "avc", "h265", "265", "hevc", "m2v", "mjpg", "mjpeg"}
+)
 _MEDIA_EXTENSIONS = STILL_EXTENSIONS | VIDEO_EXTENSIONS
 
 

@@ -74,7 +74,7 @@ def still_size(data: bytes) -> tuple[int, int]:
 
 def still_orientation(data: bytes) -> int:
     """The EXIF orientation that `decode_still` applies, 1 to 8. As in browsers, XMP turns nothing."""
-    orientation = _exif_tags(data).get(Tag.Orientation)
+    orientation = _exif_tags(data).get(Tag.Orientation, 1)
     return int(orientation) if orientation in range(1, 9) else 1
 
 

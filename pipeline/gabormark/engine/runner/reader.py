@@ -142,7 +142,7 @@ class Reader:
 
     def _stepped(self, pending: Pending, frame: Frame) -> Stepped:
         try:
-            return Stepped(pending, frame, None if frame.pixels is None else self._step(frame))
+            return Stepped(pending, frame, None if frame.error else self._step(frame))
         except UnreadableSource as error:
             return Stepped(pending, replace(frame, error=str(error)))
 

@@ -1,0 +1,178 @@
+"""Opening a video file, and what each kind of container can say about its own damage."""
+
+import io
+import struct
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from datetime import UTC, datetime
+from typing import BinaryIO, NamedTuple
+
+import av
+from av.container import InputContainer
+from av.video.stream import VideoStream
+
+from gabormark.data.archive.stills import MAX_PIXELS, UnreadableSource, check_size
+
+# FFmpeg's names. A bare stream has no timestamps, and a plain one no index: it is entered at any byte.
+BARE = frozenset({"h264", "hevc", "m4v", "mpegvideo", "mjpeg", "jpeg_pipe", "mpjpeg"})
+PLAIN = BARE | {"mpegts", "mpeg", "flv", "live_flv"}
+# Playlists are left out: they would make a file in the archive open other files and addresses.
+_DEMUXERS = ",".join(sorted(PLAIN | {"mov", "matroska", "avi", "asf", "dhav"}))
+
+_FRAGMENT = b"moof\0\0\0\x10mfhd"
+_SEARCH_BYTES = 1 << 20
+_TS_PACKET, _TS_SYNC = 188, 0x47
+
+Patches = Mapping[int, bytes]  # bytes to read in place of the file's own, by position
+
+
+class VideoFile(io.RawIOBase):
+    """A file as FFmpeg reads it: from `origin` on, patched, and safe to seek wherever damage points."""
+
+    def __init__(self, file: BinaryIO, patches: Patches | None = None, origin: int = 0) -> None:
+        self.name = str(getattr(file, "name", ""))  # Its extension helps to recognise a bare stream.
+        self.size, self.patches = file.seek(0, io.SEEK_END) - origin, patches or {}
+        self._file, self._origin, self._position = file, origin, 0
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
+        self._position = offset + (0, self._position, self.size)[whence]
+        return self._position
+
+    def read(self, size: int = -1) -> bytes:
+        data = self.read_at(self._position, self.size if size < 0 else size)
+        self._position += len(data)
+        return data
+
+    def read_at(self, start: int, size: int) -> bytes:
+        if not 0 <= start < self.size:
+            return b""
+        self._file.seek(self._origin + start)
+        data = self._file.read(min(size, self.size - start))
+        for position, patch in self.patches.items():
+            if -len(patch) < (at := position - start) < len(data):
+                data = (data[: max(at, 0)] + patch[max(-at, 0) :] + data[at + len(patch) :])[: len(data)]
+        return data
+
+
+@contextmanager
+def open_video(file: VideoFile, **options: str) -> Iterator[tuple[InputContainer, VideoStream]]:
+    """The container and its main picture stream. FFmpeg can open nothing but this file."""
+    if not file.size:
+        raise UnreadableSource("the file is empty")
+    file.seek(0)
+    options |= {"format_whitelist": _DEMUXERS, "protocol_whitelist": "none", "max_pixels": str(MAX_PIXELS)}
+    try:
+        container = av.open(file, "r", options=options, metadata_errors="replace")
+    except av.FFmpegError as error:
+        raise UnreadableSource(f"not a readable video ({error.strerror})") from None
+    with container:
+        stream = container.streams.best("video")
+        if not isinstance(stream, VideoStream) or stream.codec_context is None:
+            raise UnreadableSource("the file holds no video that can be decoded")
+        check_size(stream.codec_context.width, stream.codec_context.height)
+        yield container, stream
+
+
+def kind_of(container: InputContainer) -> str:
+    return container.format.name.partition(",")[0]
+
+
+def recording_time(container: InputContainer) -> datetime | None:
+    """When the recording began. It has no zone where it is by a local clock, as in AVI and DAV."""
+    texts = [container.metadata.get(key, "") for key in ("com.apple.quicktime.creationdate", "creation_time")]
+    if kind_of(container) == "dhav" and container.start_time:
+        texts.append(f"{datetime.fromtimestamp(container.start_time / av.time_base, UTC):%F %T.%f}")
+    for text in texts:
+        try:
+            time = datetime.fromisoformat(text.strip())
+        except ValueError:
+            continue
+        if 1970 < time.year < 9999:  # Recorders with no clock write the start of 1904 or 1970.
+            return time
+    return None
+
+
+class Outline(NamedTuple):
+    """What a file's outermost structure shows."""
+
+    is_short: bool  # it ends before its own sizes say
+    fragments: list[int]  # where each fragment of an MP4 starts
+    patches: dict[int, bytes]  # they lead FFmpeg over the fragments that are damaged
+
+
+def outline(file: VideoFile) -> Outline:
+    head = file.read_at(0, 128)
+    if head[4:8] in (b"ftyp", b"styp", b"moov"):
+        return _mp4_outline(file)
+    stated = 0
+    if head.startswith(b"RIFF"):
+        stated = 8 + int.from_bytes(head[4:8], "little")
+    elif len(size := head.partition(b"\x18\x53\x80\x67\x01")[2][:7]) == 7 and size != b"\xff" * 7:
+        stated = int.from_bytes(size)  # Matroska's segment
+    return Outline(stated > file.size, [], {})
+
+
+def skipping(start: int, stop: int) -> dict[int, bytes]:
+    """A patch that makes these bytes of an MP4 one box to pass over."""
+    return {start: struct.pack(">I4sQ", 1, b"free", stop - start)}
+
+
+def _mp4_outline(file: VideoFile) -> Outline:
+    """FFmpeg gives up at the first box that is damaged, and would lose every fragment after it."""
+    at, fragments = 0, []
+    patches: dict[int, bytes] = {}
+    while len(head := file.read_at(at, 16)) == 16:
+        length, name, long_length = struct.unpack(">I4sQ", head)
+        length = long_length if length == 1 else length
+        if length >= 8 and name.strip().isalnum():
+            if name == b"moof":
+                fragments.append(at)
+            at += length
+        elif name != b"mdat" and (following := _next_fragment(file, at + 16)):
+            patches |= skipping(at, following)
+            at = following
+        else:
+            break
+    return Outline(at > file.size, fragments, patches)
+
+
+def _next_fragment(file: VideoFile, start: int) -> int | None:
+    for at in range(start + 4, file.size, _SEARCH_BYTES):
+        if (found := file.read_at(at, _SEARCH_BYTES + len(_FRAGMENT)).find(_FRAGMENT)) >= 0:
+            return at + found - 4
+    return None
+
+
+class Continuity(NamedTuple):
+    """How one frame's transport packets follow one another."""
+
+    is_broken: bool  # some were lost within the frame or just after it
+    is_whole: bool  # the frame's own last packet came before that
+
+
+def transport_continuity(file: VideoFile, start: int) -> Continuity:
+    """Follow the counter of an MPEG-TS from a frame's first packet to the next frame's."""
+    head = file.read_at(start, 5)
+    stride = _TS_PACKET if head[0] == _TS_SYNC else _TS_PACKET + 4  # M2TS puts a time before each packet.
+    stream, counter, is_padded = None, 0, False
+    for at in range(start + stride - _TS_PACKET, file.size, stride):
+        packet = file.read_at(at, _TS_PACKET)
+        if len(packet) < _TS_PACKET or packet[0] != _TS_SYNC:
+            return Continuity(True, is_padded)
+        identifier = int.from_bytes(packet[1:3]) & 0x1FFF
+        if stream not in (None, identifier) or not packet[3] & 0x10:
+            continue
+        if stream is not None and (packet[3] - counter) % 16 > 1:
+            return Continuity(True, is_padded)
+        if stream is not None and packet[1] & 0x40:
+            break
+        # Only a frame's last packet is filled up, by an adaptation field that is empty or ends in stuffing.
+        is_padded = bool(packet[3] & 0x20) and (packet[4] <= 1 or packet[min(4 + packet[4], 187)] == 0xFF)
+        stream, counter = identifier, packet[3]
+    return Continuity(False, True)

@@ -1,0 +1,229 @@
+"""One pass over a video's packets, decoding none: their times, the keyframes, and every sign of loss.
+
+A packet is known by its ordinal: its place in the file, which is the order of decoding.
+"""
+
+import math
+import zlib
+from array import array
+from collections import Counter
+from typing import NamedTuple
+
+import av
+import numpy as np
+from av.container import InputContainer
+from av.video.stream import VideoStream
+
+from gabormark.data.archive.video.containers import Outline, VideoFile, kind_of, transport_continuity
+from gabormark.data.archive.video.slices import H264Reader, HevcReader, Slice
+
+_READERS = {"h264": H264Reader, "hevc": HevcReader}
+_FRAMING_BYTES = 128  # more than a container puts between two packets, unless it does so all the time
+_ZEROED_BYTES = 1000
+_TAIL_BYTES = 256
+_CUT_SHORT = "the video is cut short"
+
+
+class Keyframe(NamedTuple):
+    """A packet at which decoding can start."""
+
+    ordinal: int
+    position: int | None  # in the file; a little before it where the container does not tell
+    timestamps: tuple[int, ...]  # to seek by: containers differ in whether they take pts or dts
+    fingerprint: int
+    is_closed: bool  # no packet after it needs one before it
+    is_intra: bool  # if not, it only starts a gradual refresh
+
+
+def fingerprint(packet: av.Packet) -> int:
+    return zlib.crc32(bytes(packet).rstrip(b"\0")[-_TAIL_BYTES:])
+
+
+class Packets:
+    """The packets of a container's main picture stream."""
+
+    def __init__(
+        self, file: VideoFile, container: InputContainer, stream: VideoStream, shape: Outline
+    ) -> None:
+        self.kind, self.codec = kind_of(container), stream.codec_context.name
+        self.pts, self.dts = array("d"), array("d")  # in the stream's time base; NaN where there is none
+        self.order_counts, self.order_cycle = array("d"), 1  # HEVC's; NaN where they start anew
+        self.keyframes: list[Keyframe] = []
+        self.hidden: set[int] = set()  # They give no frame of their own.
+        self.damaged: set[int] = set()
+        self.after_break: set[int] = set()  # Something was lost just before, if the clock jumps there too.
+        self.after_loss: dict[int, int] = {}  # So many frames were lost just before, by the codec's count.
+        self.faults: list[str] = []  # why the file holds more than these packets
+
+        self._positions, self._skipped = array("q"), array("q")
+        self._flagged: set[int] = set()
+        self._entry: int | None = None  # the last position known since the last keyframe
+        reader = _READERS.get(self.codec)
+        self._reader = reader and reader(stream.codec_context.extradata)
+        self._last_reference: int | None = None
+        self._first_field: Slice | None = None
+        # AVI stores no times, so only its index knows a packet's place once others are lost.
+        entries = stream.index_entries if self.kind == "avi" else ()
+        self._indexed = {entry.pos + 8: entry.timestamp for entry in entries}
+
+        self._read(container, stream, shape)
+        self._find_breaks(file, shape)
+
+    def __len__(self) -> int:
+        return len(self.pts)
+
+    def _read(self, container: InputContainer, stream: VideoStream, shape: Outline) -> None:
+        counts: Counter[int] = Counter()
+        ends: dict[int, int] = {}  # the latest time of each stream
+        reached = skipped = 0
+        try:
+            for packet in container.demux():
+                if not (size := packet.size):
+                    continue
+                index, position, time = packet.stream_index, packet.pos, packet.pts
+                if position is not None and position > reached:
+                    skipped, reached = max(skipped, position - reached), position
+                reached += size
+                counts[index] += 1
+                if (time := packet.dts if time is None else time) is not None:
+                    ends[index] = max(ends.get(index, time), time + (packet.duration or 0))
+                if index == stream.index:
+                    self._add(packet, skipped)
+                    skipped = 0
+        except av.FFmpegError as error:
+            self.faults.append(f"the video cannot be read from here on ({error.strerror})")
+        if not self.faults and self._is_cut_short(container, stream, ends, shape):
+            self.faults.append(_CUT_SHORT)
+        self.faults += [
+            f"the file's other picture stream, number {other.index}, is left out"
+            for other in container.streams.video
+            if other.index != stream.index and counts[other.index] > 1  # One picture is a thumbnail.
+        ]
+
+    def _add(self, packet: av.Packet, skipped: int) -> None:
+        ordinal, position, pts, dts = len(self.pts), packet.pos, packet.pts, packet.dts
+        if self.kind == "avi":
+            pts = dts = self._indexed.get(position or 0, dts)
+        self.pts.append(math.nan if pts is None else pts)
+        self.dts.append(math.nan if dts is None else dts)
+        if position is not None:
+            self._entry = position
+        self._positions.append(-1 if position is None else position)
+        self._skipped.append(skipped)
+        if packet.is_discard:
+            self.hidden.add(ordinal)
+        if packet.is_corrupt:
+            self._flagged.add(ordinal)
+        first = self._read_slice(packet, ordinal)
+        if packet.is_keyframe and (first is None or first.is_bottom_field is None or self._first_field):
+            timestamps = tuple(time for time in dict.fromkeys((pts, dts)) if time is not None)
+            is_closed, is_intra = first is not None and first.is_idr, first is None or first.is_intra
+            self.keyframes.append(
+                Keyframe(ordinal, self._entry, timestamps, fingerprint(packet), is_closed, is_intra)
+            )
+            self._entry = None
+
+    def _read_slice(self, packet: av.Packet, ordinal: int) -> Slice | None:
+        if not self._reader:
+            return None
+        if packet.is_keyframe and packet.has_sidedata("new_extradata"):
+            self._reader.configure(bytes(packet.get_sidedata("new_extradata")))
+        try:
+            if (first := self._reader.read(bytes(packet))) is None:
+                self.hidden.add(ordinal)
+        except ValueError:
+            first = self._last_reference = None
+            self.damaged.add(ordinal)
+        if self.codec == "hevc":
+            self.order_counts.append(math.nan if first is None or first.counter is None else first.counter)
+            self.order_cycle = first.cycle if first else self.order_cycle
+        elif first:
+            self._count_references(first, ordinal)
+            self._pair_fields(first, ordinal)
+        return first
+
+    def _count_references(self, first: Slice, ordinal: int) -> None:
+        """H.264's frame_num goes up by one after each frame that others may be decoded from."""
+        number, last = first.counter, self._last_reference
+        if number is not None and last is not None and not first.is_idr and (number - last) % first.cycle > 1:
+            self.after_break.add(ordinal)
+            # A lower number means that the count began again, at a lost keyframe or at the encoder's wish.
+            if lost := number - last - 1 if number > last else number:
+                self.after_loss[ordinal] = lost
+        self._last_reference = None if number is None else (number - (not first.is_reference)) % first.cycle
+
+    def _pair_fields(self, first: Slice, ordinal: int) -> None:
+        before, self._first_field = self._first_field, None
+        if first.is_bottom_field is None:
+            return
+        if before and before.is_bottom_field != first.is_bottom_field and before.counter == first.counter:
+            self.hidden.add(ordinal)
+        else:
+            self._first_field = first
+
+    def _find_breaks(self, file: VideoFile, shape: Outline) -> None:
+        """Find where the container lost packets, which it does without a word."""
+        if 2 * len(self.after_loss) > len(self) - len(self.keyframes) > 20:
+            self.after_loss, self.after_break = {}, set()  # It is the encoder that counts wrongly.
+        times = np.fmax.accumulate(np.where(np.isnan(self.dts), self.pts, self.dts))
+        steps = np.nan_to_num(np.diff(times))
+        is_pause = steps > 1.5 * np.median(steps[steps > 0]) if steps.any() else steps > 0
+        positions = np.maximum.accumulate(self._positions)
+        if self.kind == "mpegts":
+            # FFmpeg flags a packet up to two before the break, and misses one break in sixteen.
+            near = {ordinal + ahead for ordinal in self._flagged for ahead in (0, 1)}
+            self._follow_transport(file, {*near, *np.flatnonzero(is_pause).tolist(), len(self) - 1})
+            if len(self) in self.after_break:
+                self.faults.append(_CUT_SHORT)
+            return
+        self.damaged |= self._flagged
+        if self.kind == "mov":
+            found = np.searchsorted(positions, list(shape.patches))
+        elif self.kind == "mpeg":
+            pauses = np.flatnonzero(is_pause)
+            found = np.array([at + 1 for at in pauses if _is_zeroed(file, *positions[at : at + 2].tolist())])
+        else:
+            empty_chunks = 8 * steps * (self.kind == "avi")  # AVI fills a pause with one for each frame.
+            skipped = np.asarray(self._skipped)[1:] - empty_chunks
+            usual = np.percentile(skipped[~is_pause], 99, method="lower") if not is_pause.all() else 0
+            found = 1 + np.flatnonzero(skipped > max(_FRAMING_BYTES, 2 * usual))
+        self.after_break.update(found.tolist())
+        if self.kind == "avi" and shape.is_short and len(self._indexed) < len(self):  # No clock shows it.
+            self.after_loss = dict.fromkeys(found.tolist(), 1) | self.after_loss
+
+    def _follow_transport(self, file: VideoFile, ordinals: set[int]) -> None:
+        for ordinal in sorted(ordinals):
+            if 0 <= ordinal < len(self) and self._positions[ordinal] >= 0:
+                continuity = transport_continuity(file, self._positions[ordinal])
+                if continuity.is_broken:
+                    self.after_break.add(ordinal + 1)
+                if not continuity.is_whole:
+                    self.damaged.add(ordinal)
+
+    def _is_cut_short(
+        self, container: InputContainer, stream: VideoStream, ends: dict[int, int], shape: Outline
+    ) -> bool:
+        """Whether the header promises more than the file holds."""
+        if len(self) == stream.frames and not shape.is_short:
+            return False
+        if self.kind == "mov" and shape.is_short:
+            return len(self) < stream.frames or bool(shape.fragments)
+        if stream.index not in ends or self.kind not in ("mov", "avi", "matroska", "flv", "asf"):
+            return False  # Other containers state no length: FFmpeg estimates it.
+        seconds = {
+            index: float(end * (container.streams[index].time_base or 0)) for index, end in ends.items()
+        }
+        if self.kind == "avi":
+            missing = float(stream.frames * (stream.time_base or 0)) - max(self.dts) * (stream.time_base or 0)
+        elif self.kind == "mov":
+            end = (stream.start_time or 0) + (stream.duration or 0)
+            missing = float(end * (stream.time_base or 0)) - seconds[stream.index]
+        else:
+            missing = (container.duration or 0) / av.time_base - max(seconds.values())
+        # Trimming can explain a second or so, in a file of its stated size.
+        step = seconds[stream.index] / len(self)
+        return missing > (1.5 * step if shape.is_short else 1 + 2 * step)
+
+
+def _is_zeroed(file: VideoFile, start: int, stop: int) -> bool:
+    return bytes(_ZEROED_BYTES) in file.read_at(start, min(stop - start, 1 << 24))
