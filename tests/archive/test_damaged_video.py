@@ -70,12 +70,32 @@ def test_frames_that_never_reached_the_recorder_spoil_those_built_on_them(tmp_pa
     assert failed(path, pictures(source)) == list(range(lost[0], lost[-1] // 10 * 10 + 10))
 
 
+@pytest.mark.parametrize("last", [25, 30])
 @pytest.mark.parametrize(("name", "more"), [("a.h264", H264), ("a.hevc", HEVC)])
-def test_a_bare_stream_counts_its_lost_frames(tmp_path, name, more):
-    path = write_video(tmp_path / name, **more)
+def test_a_bare_stream_counts_its_lost_frames(tmp_path, name, more, last):
+    path = write_video(tmp_path / name, scale=4, **more)
     clean, packets = pictures(path), packets_of(path)
-    overwrite(path, packets[23].pos, packets[26].pos, b"")
-    assert failed(path, clean) == list(range(23, 30))
+    overwrite(path, packets[22].pos + packets[22].size // 2, packets[last].pos + packets[last].size - 9)
+    assert failed(path, clean) == list(range(22, last // 10 * 10 + 10))
+
+
+@pytest.mark.parametrize(
+    ("name", "more"),
+    [
+        ("a.mp4", HEVC),
+        ("a.mkv", HEVC | {"muxer": BY_KEYFRAME}),
+        ("a.vob", H264),
+        ("a.flv", H264),
+        ("a.asf", H264),
+    ],
+)
+def test_a_hole_that_starts_within_one_frame_and_takes_a_keyframe(tmp_path, name, more):
+    path = write_video(tmp_path / name, scale=8, **more)
+    clean, data, packets = pictures(path), path.read_bytes(), packets_of(path)
+    start, stop = (data.index(bytes(packets[at])[-40:-32], 1000) for at in (20, 30))
+    overwrite(path, start - 500, stop)
+    # These two drop the rest of a damaged block, which here holds the next keyframe too.
+    assert failed(path, clean) == list(range(20, 50 if name in ("a.vob", "a.asf") else 40))
 
 
 @pytest.mark.parametrize(

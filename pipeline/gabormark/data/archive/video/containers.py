@@ -22,6 +22,7 @@ _DEMUXERS = ",".join(sorted(PLAIN | {"mov", "matroska", "avi", "asf", "dhav"}))
 _FRAGMENT = b"moof\0\0\0\x10mfhd"
 _SEARCH_BYTES = 1 << 20
 _TS_PACKET, _TS_SYNC = 188, 0x47
+_PROGRAM_END, _PACK = 0xB9, 0xBA
 
 Patches = Mapping[int, bytes]  # bytes to read in place of the file's own, by position
 
@@ -176,3 +177,15 @@ def transport_continuity(file: VideoFile, start: int) -> Continuity:
         is_padded = bool(packet[3] & 0x20) and (packet[4] <= 1 or packet[min(4 + packet[4], 187)] == 0xFF)
         stream, counter = identifier, packet[3]
     return Continuity(False, True)
+
+
+def is_program_broken(file: VideoFile, start: int, stop: int) -> bool:
+    """Whether a packet of an MPEG program stream, between two places, fails to end where the next starts."""
+    while 0 <= start < stop and len(head := file.read_at(start, 14)) == 14:
+        if not head.startswith(b"\0\0\1") or head[3] < _PROGRAM_END:
+            return True
+        if head[3] == _PACK:
+            start += 14 + head[13] % 8 if head[4] & 0x40 else 12  # MPEG-2, or MPEG-1
+        else:
+            start += 4 if head[3] == _PROGRAM_END else 6 + int.from_bytes(head[4:6])
+    return False

@@ -14,12 +14,11 @@ import numpy as np
 from av.container import InputContainer
 from av.video.stream import VideoStream
 
-from gabormark.data.archive.video.containers import Outline, VideoFile, kind_of, transport_continuity
+from gabormark.data.archive.video.breaks import Layout, find_breaks, is_zeroed_after
+from gabormark.data.archive.video.containers import PLAIN, Outline, VideoFile, kind_of
 from gabormark.data.archive.video.slices import H264Reader, HevcReader, Slice
 
 _READERS = {"h264": H264Reader, "hevc": HevcReader}
-_FRAMING_BYTES = 128  # more than a container puts between two packets, unless it does so all the time
-_ZEROED_BYTES = 1000
 _TAIL_BYTES = 256
 _CUT_SHORT = "the video is cut short"
 
@@ -55,7 +54,9 @@ class Packets:
         self.after_loss: dict[int, int] = {}  # So many frames were lost just before, by the codec's count.
         self.faults: list[str] = []  # why the file holds more than these packets
 
-        self._positions, self._skipped = array("q"), array("q")
+        self._positions, self._sizes, self._skipped = array("q"), array("q"), array("q")
+        self._headless: set[int] = set()
+        self._zero_ended: set[int] = set()
         self._flagged: set[int] = set()
         self._entry: int | None = None  # the last position known since the last keyframe
         reader = _READERS.get(self.codec)
@@ -67,7 +68,7 @@ class Packets:
         self._indexed = {entry.pos + 8: entry.timestamp for entry in entries}
 
         self._read(container, stream, shape)
-        self._find_breaks(file, shape)
+        self._weigh_signs(file, shape)
 
     def __len__(self) -> int:
         return len(self.pts)
@@ -102,13 +103,14 @@ class Packets:
 
     def _add(self, packet: av.Packet, skipped: int) -> None:
         ordinal, position, pts, dts = len(self.pts), packet.pos, packet.pts, packet.dts
-        if self.kind == "avi":
+        if self.kind in ("avi", "asf"):  # They store one time, from which FFmpeg guesses the other.
             pts = dts = self._indexed.get(position or 0, dts)
         self.pts.append(math.nan if pts is None else pts)
         self.dts.append(math.nan if dts is None else dts)
         if position is not None:
             self._entry = position
         self._positions.append(-1 if position is None else position)
+        self._sizes.append(packet.size)
         self._skipped.append(skipped)
         if packet.is_discard:
             self.hidden.add(ordinal)
@@ -128,11 +130,16 @@ class Packets:
             return None
         if packet.is_keyframe and packet.has_sidedata("new_extradata"):
             self._reader.configure(bytes(packet.get_sidedata("new_extradata")))
+        data = bytes(packet)
+        if data.endswith(bytes(4)):
+            self._zero_ended.add(ordinal)
         try:
-            if (first := self._reader.read(bytes(packet))) is None:
+            if (first := self._reader.read(data)) is None:
                 self.hidden.add(ordinal)
         except ValueError:
             first = self._last_reference = None
+            self._headless.add(ordinal)
+        if ordinal in self._headless or self._reader.has_hole(data):
             self.damaged.add(ordinal)
         if self.codec == "hevc":
             self.order_counts.append(math.nan if first is None or first.counter is None else first.counter)
@@ -145,11 +152,13 @@ class Packets:
     def _count_references(self, first: Slice, ordinal: int) -> None:
         """H.264's frame_num goes up by one after each frame that others may be decoded from."""
         number, last = first.counter, self._last_reference
-        if number is not None and last is not None and not first.is_idr and (number - last) % first.cycle > 1:
-            self.after_break.add(ordinal)
+        if number is not None and last is not None and not first.is_idr:
+            step = (number - last) % first.cycle
+            if step > 1 or (step == 0 and first.is_bottom_field is None):
+                self.after_break.add(ordinal)
             # A lower number means that the count began again, at a lost keyframe or at the encoder's wish.
-            if lost := number - last - 1 if number > last else number:
-                self.after_loss[ordinal] = lost
+            if step > 1 and number:
+                self.after_loss[ordinal] = step - 1 if number > last else number
         self._last_reference = None if number is None else (number - (not first.is_reference)) % first.cycle
 
     def _pair_fields(self, first: Slice, ordinal: int) -> None:
@@ -161,44 +170,28 @@ class Packets:
         else:
             self._first_field = first
 
-    def _find_breaks(self, file: VideoFile, shape: Outline) -> None:
-        """Find where the container lost packets, which it does without a word."""
-        if 2 * len(self.after_loss) > len(self) - len(self.keyframes) > 20:
+    def _weigh_signs(self, file: VideoFile, shape: Outline) -> None:
+        if 2 * len(self.after_break) > len(self) - len(self.keyframes) > 20:
             self.after_loss, self.after_break = {}, set()  # It is the encoder that counts wrongly.
-        times = np.fmax.accumulate(np.where(np.isnan(self.dts), self.pts, self.dts))
-        steps = np.nan_to_num(np.diff(times))
-        is_pause = steps > 1.5 * np.median(steps[steps > 0]) if steps.any() else steps > 0
-        positions = np.maximum.accumulate(self._positions)
-        if self.kind == "mpegts":
-            # FFmpeg flags a packet up to two before the break, and misses one break in sixteen.
-            near = {ordinal + ahead for ordinal in self._flagged for ahead in (0, 1)}
-            self._follow_transport(file, {*near, *np.flatnonzero(is_pause).tolist(), len(self) - 1})
-            if len(self) in self.after_break:
-                self.faults.append(_CUT_SHORT)
-            return
-        self.damaged |= self._flagged
-        if self.kind == "mov":
-            found = np.searchsorted(positions, list(shape.patches))
-        elif self.kind == "mpeg":
-            pauses = np.flatnonzero(is_pause)
-            found = np.array([at + 1 for at in pauses if _is_zeroed(file, *positions[at : at + 2].tolist())])
-        else:
-            empty_chunks = 8 * steps * (self.kind == "avi")  # AVI fills a pause with one for each frame.
-            skipped = np.asarray(self._skipped)[1:] - empty_chunks
-            usual = np.percentile(skipped[~is_pause], 99, method="lower") if not is_pause.all() else 0
-            found = 1 + np.flatnonzero(skipped > max(_FRAMING_BYTES, 2 * usual))
-        self.after_break.update(found.tolist())
+        times = np.where(np.isnan(self.dts), self.pts, self.dts)
+        layout = Layout(
+            np.asarray(self._positions), np.asarray(self._sizes), np.asarray(self._skipped), times
+        )
+        after, damaged = find_breaks(self.kind, file, layout, self._flagged)
+        if self.kind == "mpegts" and len(self) in after:
+            self.faults.append(_CUT_SHORT)
         if self.kind == "avi" and shape.is_short and len(self._indexed) < len(self):  # No clock shows it.
-            self.after_loss = dict.fromkeys(found.tolist(), 1) | self.after_loss
-
-    def _follow_transport(self, file: VideoFile, ordinals: set[int]) -> None:
-        for ordinal in sorted(ordinals):
-            if 0 <= ordinal < len(self) and self._positions[ordinal] >= 0:
-                continuity = transport_continuity(file, self._positions[ordinal])
-                if continuity.is_broken:
-                    self.after_break.add(ordinal + 1)
-                if not continuity.is_whole:
-                    self.damaged.add(ordinal)
+            self.after_loss = dict.fromkeys(after, 1) | self.after_loss
+        if self.kind not in PLAIN:
+            # Damage that took a packet's start began in the one before, unless that is seen to end in time.
+            for ordinal in after.intersection(layout.pauses().tolist()) | self._headless - {
+                0,
+                *self._flagged,
+            }:
+                if ordinal - 1 in self._zero_ended or not is_zeroed_after(file, layout, ordinal - 1):
+                    self.damaged.add(ordinal - 1)
+        self.damaged |= damaged
+        self.after_break |= after | {ordinal + 1 for ordinal in self.damaged}
 
     def _is_cut_short(
         self, container: InputContainer, stream: VideoStream, ends: dict[int, int], shape: Outline
@@ -223,7 +216,3 @@ class Packets:
         # Trimming can explain a second or so, in a file of its stated size.
         step = seconds[stream.index] / len(self)
         return missing > (1.5 * step if shape.is_short else 1 + 2 * step)
-
-
-def _is_zeroed(file: VideoFile, start: int, stop: int) -> bool:
-    return bytes(_ZEROED_BYTES) in file.read_at(start, min(stop - start, 1 << 24))

@@ -69,8 +69,6 @@ class SliceReader:
         start = None
         for start in self._starts(packet):
             if self._type(packet[start]) in self.slice_types:
-                if _HOLE in packet and any(_HOLE in unit.rstrip(b"\0") for unit in self._slices(packet)):
-                    raise ValueError("a slice has a hole")
                 try:
                     return self._read_slice(packet[start : start + 24])
                 except KeyError:  # The decoder may know parameter sets that were not seen here.
@@ -80,6 +78,12 @@ class SliceReader:
         if start is None:
             raise ValueError("it holds no unit")
         return None
+
+    def has_hole(self, packet: bytes) -> bool:
+        """Whether a run of zeros lies within a slice. At its end they may be padding."""
+        return _HOLE in packet and any(
+            kind in self.slice_types and _HOLE in unit.rstrip(b"\0") for kind, unit in self._units(packet)
+        )
 
     def _starts(self, packet: bytes) -> Iterator[int]:
         at, size = 0, self._length_bytes
@@ -97,9 +101,6 @@ class SliceReader:
         prefix = self._length_bytes or len(_START_CODE)
         for start, following in pairwise([*self._starts(packet), len(packet) + prefix]):
             yield self._type(packet[start]), packet[start - prefix : following - prefix]
-
-    def _slices(self, packet: bytes) -> Iterator[bytes]:
-        return (unit for kind, unit in self._units(packet) if kind in self.slice_types)
 
     def _type(self, header: int) -> int:
         raise NotImplementedError

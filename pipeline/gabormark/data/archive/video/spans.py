@@ -81,7 +81,6 @@ def _cut(
 ) -> Iterator[Span]:
     assert whole.route
     numbers, keyframes = timeline.numbers, [keyframe.ordinal for keyframe in packets.keyframes]
-    damaged = sorted([*packets.damaged, *(ordinal - 0.5 for ordinal in timeline.after_loss)])
     ordinals = np.full(whole.stop, NO_FRAME)  # of each frame's packet
     ordinals[numbers[numbers >= 0]] = np.flatnonzero(numbers >= 0)
     starts = _starts(packets, timeline, whole.every, frames)
@@ -100,7 +99,7 @@ def _cut(
             shortcut=_shortcut(fragments, start),
             numbers=numbers[begin:end],
             keyframes=tuple(at - begin for at in _between(keyframes, begin, end)),
-            damaged=tuple(at - begin for at in _between(damaged, begin, end)),
+            damaged=tuple(at - begin for at in _between(timeline.damaged, begin, end)),
             offsets=timeline.offsets[wanted],
         )
         yield replace(span, route=route)

@@ -22,7 +22,7 @@ _USUAL_RATE = 25
 class Timeline(NamedTuple):
     numbers: np.ndarray  # (packets,) the frame that each packet gives, or NO_FRAME
     offsets: np.ndarray  # (frames,) seconds from the first frame
-    after_loss: set[int]  # the packets that come just after lost ones
+    damaged: list[float]  # sorted ordinals; packets that are lost lie halfway between two
     is_counted: bool  # Between two keyframes, only decoding tells which packet gives which of the numbers.
 
 
@@ -41,10 +41,17 @@ def lay_out(packets: Packets, stream: VideoStream) -> Timeline:
     step = _usual_step(ticks) or float(1 / (stream.codec_context.framerate or _USUAL_RATE) / tick)
     lost, after_loss = _count_lost(packets, shown, ticks / step, is_sorted_by_pts, is_counted)
 
+    damaged = {*packets.damaged, *(ordinal - 0.5 for ordinal in after_loss)}
+    if packets.kind in ("hevc", "mpeg") and packets.codec == "hevc":
+        # Lost bytes leave the frame before them unfinished, and this decoder does not notice.
+        damaged.update(shown[np.flatnonzero(lost) - 1].tolist())
+    if packets.kind in BARE or (packets.kind == "avi" and packets.after_loss):
+        lost += _short_of_whole_groups(packets, shown, lost, sorted(damaged))
+
     numbers = np.full(len(packets), NO_FRAME)
     numbers[shown] = np.arange(len(shown)) + np.cumsum(lost)
     ticks = _steady_clock(ticks, numbers[shown], step, float(_JITTER_SECONDS / tick))
-    return Timeline(numbers, ticks * tick.numerator / tick.denominator, after_loss, is_counted)
+    return Timeline(numbers, ticks * tick.numerator / tick.denominator, sorted(damaged), is_counted)
 
 
 def _order_shown(packets: Packets, pts: np.ndarray | None) -> np.ndarray:
@@ -59,9 +66,9 @@ def _order_shown(packets: Packets, pts: np.ndarray | None) -> np.ndarray:
 
 
 def _without_spikes(ticks: np.ndarray) -> np.ndarray:
-    """Forget each timestamp that is out of order between two that are in order."""
+    """Forget each timestamp that is out of order between two that are in order, or that repeats."""
     before, here, after = ticks[:-2], ticks[1:-1], ticks[2:]
-    here[(before <= after) & ((here < before) | (here > after))] = np.nan
+    here[((before <= after) & ((here < before) | (here > after))) | (here == after)] = np.nan
     return ticks
 
 
@@ -118,6 +125,21 @@ def _gaps_in_order_count(packets: Packets, shown: np.ndarray) -> np.ndarray:
         if counted.any():
             gaps[1:][counted] = np.maximum(steps[counted] // np.median(steps[counted]) - 1, 0)
     return gaps
+
+
+def _short_of_whole_groups(
+    packets: Packets, shown: np.ndarray, lost: np.ndarray, damaged: list[float]
+) -> np.ndarray:
+    """With no clock, a fixed distance between keyframes shows how many more a damaged group lost."""
+    more, starts = (
+        np.zeros_like(lost),
+        np.flatnonzero(np.isin(shown, [key.ordinal for key in packets.keyframes])),
+    )
+    lengths = np.diff((np.arange(len(shown)) + np.cumsum(lost))[starts])
+    is_damaged = np.diff(np.searchsorted(damaged, shown[starts])) > 0
+    if len(usual := np.unique(lengths[~is_damaged])) == 1:
+        more[starts[1:]] = -lengths % usual[0]
+    return more
 
 
 def _steady_clock(ticks: np.ndarray, numbers: np.ndarray, step: float, jitter: float) -> np.ndarray:

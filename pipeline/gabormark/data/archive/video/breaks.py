@@ -1,0 +1,61 @@
+"""Finding where a container lost packets, which FFmpeg passes over without a word."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from gabormark.data.archive.video.containers import VideoFile, is_program_broken, transport_continuity
+
+_FRAMING_BYTES = 128  # more than a container puts between two packets, unless it does so all the time
+_EMPTY_CHUNK_BYTES = 8  # AVI fills a pause with one for each frame.
+
+
+class Layout(NamedTuple):
+    """Where and when a stream's packets lie. Each array is (packets,)."""
+
+    positions: np.ndarray  # -1 where the container does not tell
+    sizes: np.ndarray
+    skipped: np.ndarray  # the longest run of bytes, since the packet before, that belongs to no stream
+    times: np.ndarray  # NaN where there is none
+
+    def pauses(self) -> np.ndarray:
+        """The packets whose time comes later than the usual rate would have it."""
+        known = np.flatnonzero(~np.isnan(self.times))
+        rises, counts = np.diff(np.maximum.accumulate(self.times[known])), np.diff(known)
+        if not rises.any():
+            return known[:0]
+        return known[1:][rises > (counts + 0.5) * np.median((rises / counts)[rises > 0])]
+
+
+def find_breaks(kind: str, file: VideoFile, layout: Layout, flagged: set[int]) -> tuple[set[int], set[int]]:
+    """The packets just before which others may be lost, and those that are damaged themselves.
+
+    `flagged` are those that FFmpeg calls corrupt.
+    """
+    positions, pauses = np.maximum.accumulate(layout.positions), layout.pauses()
+    if kind == "mpegts":
+        # FFmpeg may flag the packet before the broken one, and misses one break in sixteen.
+        suspects = {*flagged, *(at + 1 for at in flagged), *(pauses - 1).tolist(), len(positions) - 1}
+        checked = {
+            at: transport_continuity(file, int(layout.positions[at]))
+            for at in sorted(suspects)
+            if 0 <= at < len(positions) and layout.positions[at] >= 0
+        }
+        after = {at + 1 for at, continuity in checked.items() if continuity.is_broken}
+        return after, {at for at, continuity in checked.items() if not continuity.is_whole}
+    if kind == "mpeg":
+        bounds = {at: positions[[max(at - 2, 0), at]].tolist() for at in pauses.tolist()}
+        return {at for at in bounds if is_program_broken(file, *bounds[at])}, flagged
+    if kind == "mov":
+        return set(np.searchsorted(positions, list(file.patches)).tolist()), flagged
+    skipped = layout.skipped
+    if kind == "avi":
+        skipped = skipped - _EMPTY_CHUNK_BYTES * np.diff(layout.times, prepend=0)
+    steady = np.delete(skipped, [0, *pauses])
+    usual = np.percentile(steady, 95, method="lower") if len(steady) else 0
+    return set((1 + np.flatnonzero(skipped[1:] > max(_FRAMING_BYTES, 2 * usual))).tolist()), flagged
+
+
+def is_zeroed_after(file: VideoFile, layout: Layout, ordinal: int) -> bool:
+    """Whether zeros follow a packet. A few bytes of framing may come first."""
+    return bytes(16) in file.read_at(int(layout.positions[ordinal] + layout.sizes[ordinal]), 48)
