@@ -15,6 +15,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
+from unittest.mock import patch
 
 import psutil
 
@@ -23,19 +24,22 @@ from benchmarks.pipeline import own_s3, sample_model
 from gabormark.commands.score import score
 from gabormark.data import storage
 from gabormark.data.results.journal import in_threads, read_manifest
+from gabormark.engine.scoring import job
 from gabormark.sample import render_frame
+from gabormark.sample.video import RATE, encoded, planned_passes, render_video
 from tests import servers
-from tests.archive.videos import write_video
 from tests.scoring.reading import read_all
 
 VICTIMS = ("scoring process", "worker", "client", "scheduler")
 LONGEST_WAIT = 0.5
 
 # The real command, with short batches and frequent commits, so that kills meet every phase.
-CLIENT = """
+CLIENT = f"""
 from gabormark.commands.cli import main
 from gabormark.engine.runner import batches, dispatch
+from gabormark.engine.scoring import job
 from gabormark.data.results import publisher
+job.TRACKED_SPAN_FRAMES = {RATE}
 batches.BATCH_SECONDS = dispatch.FIRST_COMMIT_SECONDS = dispatch.COMMIT_SECONDS = 0.1
 publisher.PART_ROWS = 4000
 main()
@@ -128,6 +132,13 @@ def write_stills(archive: str, numbers: range, version: int) -> None:
     )
 
 
+def write_traffic(archive: str, vehicles: int) -> None:
+    """A video with a keyframe each second, so that every track crosses spans."""
+    passes, seconds = planned_passes(vehicles, (320, 240), (3,))
+    pictures = (frame.pixels for frame in render_video(passes, range(seconds * RATE), (320, 240)))
+    storage.write_bytes(f"{archive}/0.mp4", encoded(pictures, g=str(RATE)))
+
+
 @contextmanager
 def reading_all_the_while(out: str, tally: Tally) -> Iterator[None]:
     stopped = threading.Event()
@@ -156,16 +167,15 @@ def campaign(model: Path, place: str, *, kills: int, stills: int, seed: int = 0)
     archive, tally, chance = f"{place}/archive", Tally(), random.Random(seed)
     write_stills(archive, range(stills), 0)
     with tempfile.TemporaryDirectory() as folder, closing(Site(Path(folder, "log"))) as site:
-        storage.write_bytes(
-            f"{archive}/0.mp4", write_video(Path(folder, "0.mp4"), min(stills, 600)).read_bytes()
-        )
+        write_traffic(archive, vehicles=max(stills // 100, 1))
         storage.write_bytes(f"{archive}/bad.jpg", b"no picture")
-        score(model, archive, f"{folder}/undisturbed", workers=1)
-        expected = read_all(f"{folder}/undisturbed")
         while tally.kills.total() < kills and not tally.faults:
             out = f"{place}/results{tally.rounds // 2}"
             if tally.rounds % 2:
                 write_stills(archive, range(0, stills, 2), tally.rounds)
+            with patch.object(job, "TRACKED_SPAN_FRAMES", RATE):
+                score(model, archive, f"{folder}/undisturbed", scheduler=site.address)
+            expected = read_all(f"{folder}/undisturbed")
             with reading_all_the_while(out, tally):
                 _round(site, (model, archive, out), tally, kills, chance)
             tally.rounds += 1

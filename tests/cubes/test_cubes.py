@@ -114,6 +114,16 @@ def test_unreadable_sources_are_reported_and_filled_in_once_whole(store, archive
     assert_holds(opened(store().location), archive, paper_model, [f"{seed}.jpg" for seed in range(5)])
 
 
+def test_a_deleted_or_emptied_chunk_is_named_and_mended(store, archive, paper_model, tmp_path):
+    store()
+    deleted, emptied = (tmp_path / f"cubes.zarr/response/c.{row}.0.0.0.0" for row in (1, 3))
+    deleted.unlink()
+    emptied.write_bytes(b"")
+    summary = store()
+    assert summary.frames == 2 and summary.lines()[-2:] == [f"  {deleted}", f"  {emptied}"]
+    assert_holds(opened(summary.location), archive, paper_model, [f"{seed}.jpg" for seed in range(5)])
+
+
 class Killed(BaseException):
     pass
 
@@ -209,9 +219,11 @@ def test_scoring_the_store_gives_the_rows_of_the_archive(
     (tmp_path / "catalog.yaml").write_text(str({"cubes": {"responses": {"path": store().location}}}))
     monkeypatch.setenv("GABORMARK_CATALOG", str(tmp_path / "catalog.yaml"))
     score(paper_model, "@responses", tmp_path / "stored", scheduler=scheduler)
-    for dataset in "frames", "candidates":
+    for dataset, columns in {"frames": "* exclude checksum", "candidates": "*"}.items():  # it has no pixels
         direct, stored = (
-            duckdb.sql(f"from '{tmp_path}/{results}/{dataset}/*.parquet' order by all").fetchall()
+            duckdb.sql(
+                f"select {columns} from '{tmp_path}/{results}/{dataset}/*.parquet' order by all"
+            ).fetchall()
             for results in ("direct", "stored")
         )
         assert direct and direct == stored

@@ -3,6 +3,7 @@
 import json
 import shutil
 
+import duckdb
 import numpy as np
 import pandas as pd
 import pytest
@@ -31,7 +32,7 @@ def assert_same_rows(results, stored):
 
 @pytest.mark.parametrize("model", MODELS)
 def test_a_model_gives_the_rows_that_it_gave(released, model, scheduler):
-    gabormark.score(model, "@traffic", "again", scheduler=scheduler)
+    gabormark.score(model, "@traffic", "again", each_frame=True, scheduler=scheduler)
     assert len(rows("again", "candidates")) > 100
     assert_same_rows("again", MODELS[model])
 
@@ -53,6 +54,10 @@ def test_results_open_and_only_what_is_new_is_added(released, command, scheduler
     shutil.copy("frames/north/2026-03-02/000000.jpg", "frames/north/2026-03-02/230000.jpg")
     assert gabormark.score("@plates", "@traffic", "@sightings", scheduler=scheduler).frames == 1
     assert len(rows("results", "frames")) == len(rows("stored", "frames")) + 1
+    tracked = duckdb.sql(
+        "select source from 'results/objects/*.parquet' join 'results/tracks/*.parquet' using (track, source)"
+    )
+    assert tracked.fetchall() == [("north/2026-03-02/230000.jpg",)]
 
 
 def test_cubes_hold_the_models_responses_and_can_be_scored(released, scheduler):

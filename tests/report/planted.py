@@ -9,8 +9,9 @@ from gabormark.data.model_file.container import read_model, write_model
 from gabormark.data.results import ledger, rows
 from gabormark.data.results.lease import hold_lease
 from gabormark.data.results.manifest import UNDATED, ArchiveRecord, Lineage, Recipe, Run, model_location
-from gabormark.data.results.parts import Piece, stage_empty_parts, stage_piece
+from gabormark.data.results.parts import Piece, stage_piece
 from gabormark.data.results.publisher import Publisher
+from gabormark.data.results.tables import stage_empty_parts
 from gabormark.method.models.findings import CANDIDATE, OBJECT, Findings
 
 STARTED = datetime(2026, 3, 9, tzinfo=UTC)

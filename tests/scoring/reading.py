@@ -9,6 +9,7 @@ KEYS = {
     "frames": ["source", "frame"],
     "candidates": ["source", "frame", "landmark", "rank"],
     "objects": ["source", "frame", "object"],
+    "tracks": ["track"],
 }
 
 

@@ -23,8 +23,9 @@ from gabormark.engine.cluster import SchedulerUnavailable, open_cluster
 from gabormark.engine.runner import dispatch
 from gabormark.errors import GabormarkError
 from tests import servers
-from tests.scoring.conftest import faulty_environment
-from tests.scoring.reading import read_all
+from tests.archive.videos import write_video
+from tests.scoring.conftest import FAULTS, faulty_environment
+from tests.scoring.reading import read_all, read_dataset
 
 
 def write_certificate(path):
@@ -94,6 +95,18 @@ def test_workers_may_join_and_leave(run, model, fill, tmp_path, out, monkeypatch
     assert read_all(out) == read_all(tmp_path / "undisturbed")
 
 
+def test_rows_are_published_while_one_long_task_runs(model, archive, out, monkeypatch):
+    monkeypatch.setattr(dispatch, "FIRST_COMMIT_SECONDS", 0.5)
+    write_video(archive / "wait_header.mp4", 10)
+    with servers.dask_cluster(workers=2, path=FAULTS) as address, ThreadPoolExecutor(1) as thread:
+        summary = thread.submit(score, model, archive, out, scheduler=address)
+        try:
+            servers.wait_until(lambda: len(read_dataset(out, "frames") or ()) == 6, "the stills' rows")
+        finally:
+            (archive / "wait_header.mp4.go").touch()
+        assert summary.result().frames == 16
+
+
 def test_a_worker_with_another_version_is_refused(run, archive, out, monkeypatch):
     theirs = cluster.installed_version()
     monkeypatch.setattr(cluster, "installed_version", lambda: "99.0")
@@ -139,5 +152,5 @@ def test_a_local_cluster_stays_on_loopback_and_replaces_a_dead_worker():
 
 def test_one_more_run_mends_a_kill_of_any_process(model, tmp_path):
     tally = kills.campaign(model, str(tmp_path), kills=len(kills.VICTIMS), stills=60)
-    assert set(tally.kills) == set(kills.VICTIMS)
     assert tally.rounds and tally.reads and not tally.faults
+    assert set(tally.kills) == set(kills.VICTIMS)

@@ -106,7 +106,7 @@ def test_a_failed_source_is_retried_on_request(run, archive, out, picture):
 
 
 def test_small_runs_top_up_a_part_until_it_is_full(run, fill, out, tmp_path, monkeypatch):
-    monkeypatch.setattr(publisher, "PART_ROWS", 80)  # a frame has 23, with its entry in the ledger
+    monkeypatch.setattr(publisher, "PART_ROWS", 80)  # a frame has 24, with its entry in the ledger
     for number in range(9):
         run(fill(tmp_path / "a", [f"{number}.jpg"]), out)
     assert sorted(len(read_file(out, "frames", name)) for name in files_of(out, "frames")) == [0, 1, 4, 4]
@@ -118,7 +118,7 @@ def test_a_changed_source_never_enters_another_file_that_a_reader_has_listed(run
 
     archive = fill(tmp_path / "a", ["still.jpg"])
     write_video(archive / "other.mp4", 3, metadata={"creation_time": "2026-03-02T09:00:00Z"})
-    record(day=1)
+    write_video(archive / "latest.mp4", 3)  # with no time of its own
     run(archive, out)
     [listed] = [name for name in files_of(out, "frames") if name.startswith("2026-03-02")]
     record(day=2)
@@ -174,17 +174,48 @@ def test_other_peoples_files_are_never_deleted(run, archive, out, fill):
     )
 
 
-def test_a_deleted_dataset_is_not_taken_for_done(run, archive, out):
+@pytest.mark.parametrize(
+    ("table", "harm"),
+    [("candidates", "folder"), ("frames", "deleted"), ("tracks", "emptied"), ("_state/ledger", "emptied"),
+     ("objects", "garbled")],
+)  # fmt: skip
+def test_a_lost_file_is_named_and_mended(run, archive, out, fill, undisturbed, table, harm):
     run(archive, out)
-    shutil.rmtree(f"{out}/candidates")
-    with pytest.raises(GabormarkError, match="Restore candidates/"):
-        run(archive, out)
+    [file] = Path(out, table).glob("undated*")
+    if harm == "folder":
+        shutil.rmtree(file.parent)
+    elif harm == "deleted":
+        file.unlink()
+    else:
+        file.write_bytes(bytes(file.stat().st_size if harm == "garbled" else 0))
+    summary = run(fill(archive, ["new.jpg"], first=6), out)
+    assert f"  {file}" in summary.lines() and not summary.is_incomplete
+    assert read_all(out) == undisturbed(archive)
+    assert run(archive, out).lines() == [f"Nothing new was scored: {out}", "Sources already scored: 7"]
+
+
+def test_what_cannot_be_mended_is_counted_and_keeps_its_other_rows(run, archive, out):
+    run(archive, out)
+    next(Path(out, "candidates").glob("undated*")).unlink()
+    (archive / "0.jpg").unlink()
+    summary = run(archive, out)
+    assert (summary.frames, summary.lost, summary.is_incomplete) == (5, 1, True)
+    assert len(rows_of(out, "objects")) == 6
+
+
+def test_a_scheduled_run_finishes_an_interrupted_rescore(run, archive, out, monkeypatch, undisturbed):
+    run(archive, out)
+    with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
+        patch.setattr(publisher.Publisher, "commit", lambda *_: 1 / 0)
+        run(archive, out, top_k=1, on_change="rescore")
+    assert run(archive, out, top_k=1, on_change="keep").sources == 6
+    assert read_all(out) == undisturbed(archive, top_k=1)
 
 
 def test_results_of_a_newer_format_are_refused(run, archive, out):
     run(archive, out)
     latest = max(Path(out, "_state/journal").iterdir())
-    latest.write_text(json.dumps(json.loads(latest.read_text()) | {"format": 2}))
+    latest.write_text(json.dumps(json.loads(latest.read_text()) | {"format": 3}))
     with pytest.raises(GabormarkError, match="Upgrade gabormark"):
         run(archive, out)
 

@@ -1,6 +1,7 @@
 """Files that crash or hang their process, and storage that fails. See faults/sitecustomize.py."""
 
 import os
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from functools import partial
 
@@ -11,6 +12,7 @@ from gabormark.data import storage
 from gabormark.engine.isolation import Child, pack, unpack
 from gabormark.engine.runner import dispatch
 from gabormark.errors import GabormarkError
+from tests import servers
 from tests.archive.videos import write_video
 from tests.scoring.reading import rows_of
 
@@ -66,10 +68,36 @@ def test_what_storage_does_not_give_keeps_its_rows_and_stays_pending(
         (archive / f"{name}.fault").write_text(kind)
     summary = run(archive, out)
     assert (summary.sources, summary.postponed, summary.failed) == (0, postponed, postponed)
-    assert rows_of(out, "candidates") == before and not errors(out)
+    assert [row for row in rows_of(out, "candidates") if row["source"] != "clip.mp4"] == before
+    assert not errors(out)
     for fault in archive.glob("*.fault"):
         fault.unlink()
-    assert run(archive, out).frames == 46
+    assert run(archive, out).frames == 1 + 20  # the video goes on, with the one span that is left
+    assert len(rows_of(out)) == 6 + 45
+
+
+def test_a_read_that_stalls_is_left_for_the_next_run(run, archive, out):
+    (archive / "2.jpg.stall").touch()
+    summary = run(archive, out, timeout=60)
+    assert 0 < float((archive / "2.jpg.limit").read_text()) < 61
+    assert (summary.frames, summary.postponed, summary.is_incomplete, errors(out)) == (5, 1, True, {})
+    (archive / "2.jpg.stall").unlink()
+    assert run(archive, out).frames == 1
+
+
+def test_an_archive_that_goes_away_is_a_failure(run, archive, out, fill):
+    with ThreadPoolExecutor(1) as thread:
+        summary = thread.submit(run, fill(archive, ["wait.jpg", "x.jpg"]), out)
+        servers.wait_until((archive / "wait.jpg.waiting").exists, "the run to be halfway")
+        archive.rename(archive.with_name("unmounted"))
+        archive.mkdir()
+        (archive / "wait.jpg.go").touch()
+        servers.wait_until(lambda: not (archive / "wait.jpg.go").exists(), "the run to go on")
+        with pytest.raises(GabormarkError, match="has gone away"):
+            summary.result()
+    assert len(rows_of(out)) == 7
+    with pytest.raises(GabormarkError, match="has gone away"):
+        run(archive, out)
 
 
 def test_an_outage_ends_the_run_and_blames_no_file(run, fill, out, tmp_path):

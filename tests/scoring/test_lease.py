@@ -9,7 +9,7 @@ import pytest
 from gabormark.data.results import journal, lease
 from gabormark.data.results.lease import ResultsBusy, hold_lease
 from gabormark.data.results.manifest import Holder
-from gabormark.data.results.parts import Build, build_part, publication
+from gabormark.data.results.parts import Build, build_parts, publication
 from tests.scoring.reading import read_all, rows_of
 
 
@@ -54,7 +54,29 @@ def test_a_stalled_run_cannot_commit_once_it_is_overtaken(run, archive, anywhere
         [part] = stalled.manifest.parts
         run(fill(archive, ["new.jpg"]), anywhere)
         expected = read_all(anywhere)
-        built = build_part(Build(part.name, part, without=["0.jpg"]), anywhere, stalled.staging)
-        stalled.commit(**publication(stalled.manifest.parts, [built]))
+        built = build_parts([Build(part.name, part, without=["0.jpg"])], anywhere, stalled.staging)
+        stalled.commit(**publication(stalled.manifest.parts, built))
     assert read_all(anywhere) == expected
     assert run(archive, anywhere).sources == 0
+
+
+@pytest.mark.parametrize("lands", ["before the closing entry", "never"])
+def test_a_commit_that_seemed_to_fail_may_land_later(run, archive, anywhere, tmp_path, monkeypatch, lands):
+    """As when S3 answers a retry with 409 while the first request is still on its way."""
+    create, late = lease.storage.create, []
+
+    def slow_create(location, data):
+        if not late and b'"table":"ledger"' in data:
+            late.append((location, data))
+            raise lease.storage.StorageError("Cannot write: ConditionalRequestConflict.")
+        if late and lands != "never":
+            create(*late[0])
+        return create(location, data)
+
+    with monkeypatch.context() as patch, pytest.raises(lease.storage.StorageError, match="Conflict"):
+        patch.setattr(lease.storage, "create", slow_create)
+        run(archive, anywhere)
+    assert not create(*late[0]) and journal.read_manifest(anywhere).holder is None
+    summary = run(archive, anywhere)
+    assert (summary.frames, summary.warnings) == (6 if lands == "never" else 0, ())
+    assert len(rows_of(anywhere)) == len(rows_of(anywhere, "objects")) == 6

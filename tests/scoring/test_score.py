@@ -8,6 +8,7 @@ import duckdb
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow as pa
 import pytest
 from threadpoolctl import threadpool_limits
 
@@ -31,10 +32,13 @@ def test_the_rows_are_those_of_locate(model, scheduler, archive, anywhere):
     with threadpool_limits(1):  # as a worker has; more threads round differently
         located = [gabormark.load(model).locate(path, top_k=3) for path in paths]
     assert (summary.frames, summary.objects) == (3, sum(len(each.objects) for each in located))
-    for dataset, keys in KEYS.items():
-        expected = [row for each in located for row in getattr(each, dataset).to_pylist()]
-        expected.sort(key=lambda row: [row[key] for key in keys])
-        assert rows_of(f"{anywhere}/out", dataset) == expected != []
+    for dataset in "frames", "candidates", "objects":
+        expected = pa.concat_tables(getattr(each, dataset) for each in located)
+        expected = expected.sort_by([(key, "ascending") for key in KEYS[dataset]])
+        names = [name for name in expected.column_names if name not in ("track", "quality", "checksum")]
+        assert len(expected) and read_dataset(f"{anywhere}/out", dataset).select(names) == expected.select(
+            names
+        )
 
 
 def test_locate_takes_a_path_bytes_or_an_array(model, archive):
@@ -48,7 +52,12 @@ def test_locate_takes_a_path_bytes_or_an_array(model, archive):
 
 def test_pandas_polars_and_duckdb_read_each_folder(run, archive, out):
     run(archive, out)
-    for dataset, count in {"frames": 6, "candidates": len(rows_of(out, "candidates")), "objects": 6}.items():
+    for dataset, count in {
+        "frames": 6,
+        "candidates": len(rows_of(out, "candidates")),
+        "objects": 6,
+        "tracks": 6,
+    }.items():
         folder = f"{out}/{dataset}"
         assert len(pd.read_parquet(folder)) == len(pl.read_parquet(folder)) == count
         assert duckdb.sql(f"select count(*) from read_parquet('{folder}/*')").fetchall() == [(count,)]
@@ -57,7 +66,7 @@ def test_pandas_polars_and_duckdb_read_each_folder(run, archive, out):
 def test_an_empty_archive_gives_empty_datasets_that_any_archive_may_then_use(run, archive, out, tmp_path):
     (tmp_path / "empty").mkdir()
     assert run(tmp_path / "empty", out).frames == 0
-    assert [len(table) for table in read_all(out).values()] == [0, 0, 0]
+    assert [len(table) for table in read_all(out).values()] == [0, 0, 0, 0]
     assert run(archive, out).frames == 6
 
 
@@ -82,7 +91,7 @@ def test_the_command_records_bad_files_and_exits_with_3(command, model, archive,
 @pytest.mark.parametrize(
     "options",
     [{"top_k": 0}, {"min_confidence": 2}, {"every": 0}, {"timeout": 0}, {"on_change": "x"}, {"workers": 1},
-     {"since": "2026-01-01"}],
+     {"since": "2026-01-01"}, {"sizes": "200,30"}],
 )  # fmt: skip
 def test_senseless_options_are_refused(run, archive, out, options):
     with pytest.raises(UsageError):
@@ -113,7 +122,7 @@ def test_paths_give_camera_and_time_and_parts_hold_one_day(run, fill, catalog, o
     assert sizes == {"2026-02-28": 20, "2026-03-01": 40, "undated": 20, "empty.parquet": 0}
 
 
-def test_a_region_is_searched_alone_and_changing_it_affects_new_sources(run, catalog, picture, out, tmp_path):
+def test_a_region_is_searched_alone(run, catalog, picture, out, tmp_path):
     folder, grey = tmp_path / "a", decode_still(picture(1))
     for camera in "gate", "yard":
         storage.write_bytes(f"{folder}/{camera}/2026-03-01/120000.jpg", picture(1))
@@ -125,17 +134,45 @@ def test_a_region_is_searched_alone_and_changing_it_affects_new_sources(run, cat
     np.testing.assert_allclose(whole["x"], cropped["x"].to_numpy() + 40, atol=1e-3)
     np.testing.assert_allclose(whole["y"], cropped["y"].to_numpy() + 20, atol=1e-3)
     assert rows_of(out)[0]["width"] == 320
-    assert run(catalog(folder, regions={"gate": [0, 0, 50, 50]}), out).sources == 0
+
+
+@pytest.mark.parametrize(
+    "change",
+    [{"timezone": "Asia/Tokyo"}, {"pattern": "{camera}/*/*"}, {"regions": {"gate": [0, 0, 200, 200]}},
+     {"ignore": {"gate": [[0, 0, 320, 240]]}}, {"sizes": {"gate": [150, 200]}}],
+    ids=str,
+)  # fmt: skip
+def test_all_that_shapes_a_row_is_in_the_lineage(run, fill, catalog, out, tmp_path, change):
+    folder = fill(tmp_path / "a", ["gate/2026-03-01/120000.jpg"])
+    run(catalog(folder), out)
+    before = read_all(out)
+    with pytest.raises(UsageError, match=f"They differ in {next(iter(change))}"):
+        run(catalog(folder, **change), out)
+    assert run("@cameras", out, on_change="rescore").sources == 1
+    run("@cameras", tmp_path / "fresh")
+    assert before != read_all(out) == read_all(tmp_path / "fresh")
+
+
+def test_a_misspelt_camera_is_named(run, fill, catalog, out, tmp_path):
+    regions = dict.fromkeys(("gate", "gaet", "*"), (0, 0, 320, 240))
+    folder = fill(tmp_path / "a", ["gate/2026-03-01/120000.jpg"])
+    [warning] = run(catalog(folder, regions={name: list(box) for name, box in regions.items()}), out).warnings
+    assert "`regions` names the camera gaet" in warning
+
+
+def test_an_archive_with_nothing_readable_is_no_success(run, out, tmp_path):
+    storage.write_bytes(f"{tmp_path}/a/clip.xyz", b"some recorder's own format")
+    assert run(tmp_path / "a", out).is_incomplete
 
 
 def test_a_window_reads_only_its_own_days_of_the_ledger(run, fill, catalog, out, tmp_path):
     archive = catalog(fill(tmp_path / "a", [f"gate/2026-03-0{day}/120000.jpg" for day in (1, 2, 3)]))
     assert run(archive, out, until="2026-03-03").frames == 2
-    next((tmp_path / "results/_state/ledger").glob("2026-03-01*")).write_bytes(b"damaged")
+    old = next((tmp_path / "results/_state/ledger").glob("2026-03-01*"))
+    old.write_bytes(bytes(old.stat().st_size))
     summary = run(archive, out, since="2026-03-02")
-    assert (summary.frames, summary.skipped) == (1, 1)
-    with pytest.raises(GabormarkError, match="damaged"):
-        run(archive, out)
+    assert (summary.frames, summary.skipped, summary.warnings) == (1, 1, ())
+    assert f"  {old}" in run(archive, out).warnings
 
 
 @pytest.mark.parametrize("every", [1, 7])
@@ -144,7 +181,7 @@ def test_a_split_video_gives_the_frames_of_one_pass(model, faulty_cluster, tmp_p
     storage.write_bytes(f"{anywhere}/in/clip.mp4", video.read_bytes())
     for index, grey in list(enumerate(one_pass(video)))[::every]:
         storage.write_bytes(f"{tmp_path}/stills/{index:03}.png", cv2.imencode(".png", grey)[1].tobytes())
-    score(model, f"{anywhere}/in", f"{anywhere}/out", every=every, scheduler=faulty_cluster)
+    score(model, f"{anywhere}/in", f"{anywhere}/out", every=every, each_frame=True, scheduler=faulty_cluster)
     score(model, tmp_path / "stills", tmp_path / "each", scheduler=faulty_cluster)
     frames = rows_of(f"{anywhere}/out")
     assert [(row["frame"], row["offset_seconds"]) for row in frames] == [

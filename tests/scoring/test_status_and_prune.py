@@ -8,10 +8,10 @@ import pytest
 from gabormark.commands.prune import prune
 from gabormark.commands.status import status
 from gabormark.data import storage
-from gabormark.errors import GabormarkError
+from gabormark.errors import GabormarkError, UsageError
 from gabormark.sample import render_frame
 from tests.archive.videos import write_video
-from tests.scoring.reading import files_of, read_all, rows_of
+from tests.scoring.reading import files_of, read_all, read_file, rows_of
 
 NAMES = [f"gate/2026-03-0{day}/{hour}0000.jpg" for day in (1, 2, 3) for hour in (10, 20)]
 
@@ -30,6 +30,7 @@ def test_status_shows_done_failed_pending_lineage_and_cameras(run, fill, catalog
         ("gate", 6, "2026-03-03T20:00:00Z"),
         ("yard", 1, "2026-03-01T09:00:00Z"),
     ]
+    assert (found["tracks"], found["cameras"][0]["tracks"], len(found["cameras"][0]["sizes"])) == (7, 6, 2)
     assert [entry["recipe"]["top_k"] for entry in found["lineage"]] == [5, 1] and found["frames_a_second"] > 0
     shutil.rmtree(folder)
     text = "\n".join(status(out).lines())
@@ -64,10 +65,13 @@ def test_pruned_frames_are_gone_and_are_not_scored_again(run, fill, catalog, any
     assert run("@cameras", out, top_k=1, on_change="rescore", retry_failed=True).sources == 3
     assert run(fill(folder, NAMES[:3], first=7) and "@cameras", out, top_k=1).frames == 0
     assert run("@cameras", out, top_k=1).sources == 0
-    for dataset in "frames", "candidates", "objects":
+    for dataset in "frames", "candidates", "objects", "tracks":
         assert sorted({row["source"] for row in rows_of(out, dataset)}) == NAMES[3:]
     for file in storage.list_files(f"{out}/_state"):
-        assert b"gate/2026" not in storage.read_bytes(f"{out}/_state/{file.name}")
+        data = storage.read_bytes(f"{out}/_state/{file.name}")
+        if file.name.endswith(".parquet"):
+            data = str(read_file(out, "_state", file.name).to_pylist()).encode()
+        assert not any(name.encode() in data for name in NAMES[:3])
 
 
 def test_an_undated_frame_is_as_old_as_its_file(run, archive, out, command):
@@ -87,3 +91,20 @@ def test_a_pruned_video_that_grows_brings_back_no_old_frames(run, archive, out):
     write_video(archive / "clip.mkv", 40, metadata=recorded)
     run(archive, out)
     assert [row["frame"] for row in rows_of(out) if row["source"] == "clip.mkv"] == list(range(25, 40))
+
+
+def test_a_partly_pruned_video_has_its_other_frames_rescored(run, out, tmp_path):
+    video = write_video(tmp_path / "clip.mkv", 40, metadata={"creation_time": "2026-03-01T23:59:59Z"})
+    run(video, out)
+    prune(out, "2026-03-02")
+    summary = run(video, out, every=2, on_change="rescore")
+    assert (summary.sources, summary.frames) == (1, 7)
+    assert [row["frame"] for row in rows_of(out)] == list(range(26, 40, 2))
+
+
+@pytest.mark.parametrize("before", ["6m", "6 M"])
+def test_minutes_or_months_is_refused(run, archive, out, before):
+    run(archive, out)
+    with pytest.raises(UsageError, match="minutes or months"):
+        prune(out, before)
+    assert prune(out, "6min").kept == 6

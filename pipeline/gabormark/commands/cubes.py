@@ -13,6 +13,7 @@ from gabormark.data.model_file.container import read_model
 from gabormark.data.results.lease import hold_lease
 from gabormark.engine.cubes import Storing
 from gabormark.engine.runner.dispatch import Runner
+from gabormark.engine.runner.job import FAILURES_SHOWN
 from gabormark.engine.runner.summary import RunSummary
 from gabormark.errors import GabormarkError
 
@@ -46,4 +47,9 @@ def cubes(options: CubesOptions) -> CubesSummary:
         writer = CubeWriter(lease, model)
         runner = Runner(replace(job, staging=lease.staging), writer)
         outcome = runner.run("Storing cubes", options.workers, options.scheduler)
-    return replace(CubesSummary.of(out, outcome, runner.workers, started), groups=writer.names)
+    notes = [
+        f"Chunks that were missing or damaged, and whose sources were sought again: {len(writer.lost):,}"
+    ]
+    notes += [f"  {location}" for location in writer.lost[:FAILURES_SHOWN]]
+    summary = CubesSummary.of(out, outcome, runner.workers, started)
+    return replace(summary, groups=writer.names, warnings=tuple(notes) if writer.lost else ())

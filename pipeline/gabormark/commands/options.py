@@ -115,7 +115,7 @@ class ReadsArchive(OnCluster):
     ] = 120
 
     def exit_status(self, summary: Any) -> int:
-        return SOME_INPUTS_UNREADABLE if summary.failed else 0
+        return SOME_INPUTS_UNREADABLE if summary.is_incomplete else 0
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -123,11 +123,27 @@ class Scores(ReadsArchive):
     top_k: Annotated[int, Option("Candidates to keep for each landmark.", "K", least=1)] = 5
     min_confidence: Annotated[float, Option("Drop candidates below this.", "C", least=0, most=1)] = 0.0
     objects_only: Annotated[bool, Option("Keep only the candidates that belong to objects.")] = False
+    each_frame: Annotated[bool, Option("Search all of every frame of a video, not just what changed.")] = (
+        False
+    )
+    sizes: Annotated[
+        tuple[float, float] | None,
+        Option(
+            "The least and the greatest object, in pixels. Default: as needed.",
+            "MIN,MAX",
+            parse=_least_and_greatest,
+        ),
+    ] = None
     on_change: Annotated[
         Literal["keep", "rescore"] | None,
         Option("What to do with rows made by another model or other settings."),
     ] = None
     retry_failed: Annotated[bool, Option("Try the failed sources again.")] = False
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.sizes and not 4 <= self.sizes[0] <= self.sizes[1] <= 100_000:
+            raise UsageError("--sizes takes the least and the greatest object in pixels, such as 30,200.")
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -2,8 +2,9 @@
 
 import re
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field
-from datetime import datetime
+from datetime import UTC, datetime
 from typing import Any
 from zoneinfo import ZoneInfo
 
@@ -17,12 +18,12 @@ from gabormark.data.archive.listing import Archive
 from gabormark.data.archive.pattern import PathPattern, Window
 from gabormark.data.cubes.reader import CubeStore
 from gabormark.data.results.lease import has_ended_here
-from gabormark.data.results.manifest import Holder, Lineage, Run
+from gabormark.data.results.manifest import Holder, Lineage, Run, Sizes
 from gabormark.data.results.results import Results, open_results
 from gabormark.engine.progress import show_progress
 from gabormark.engine.runner.job import Outcome
 from gabormark.engine.runner.shards import list_all
-from gabormark.engine.scoring import Scoring
+from gabormark.engine.scoring.job import Scoring
 from gabormark.errors import GabormarkError
 
 REASONS_SHOWN = 10
@@ -30,12 +31,15 @@ REASONS_SHOWN = 10
 
 @dataclass
 class Camera:
-    """`name` is None for the frames of no known camera."""
+    """`name` is None for the frames of no known camera. Its stills are searched for `sizes`."""
 
     name: str | None
     frames: int = 0
     with_objects: int = 0
     last_frame: datetime | None = None
+    tracks: int = 0
+    still_tracks: int = 0  # of those: parked things and burnt-in text
+    sizes: Sizes | None = None
 
     @property
     def detection_rate(self) -> float:
@@ -60,6 +64,7 @@ class Status:
     frames: int = 0
     failed: int = 0
     objects: int = 0
+    tracks: int = 0
     sources: int = 0
     pruned_sources: int = 0
     pruned_before: datetime | None = None
@@ -93,7 +98,8 @@ class Status:
                 f"Claimed by process {self.writer.process} on {host} since {_when(self.writer.since)}"
             )
         lines.append(
-            f"Done: {self.frames:,} frames of {self.sources:,} sources, with {self.objects:,} objects"
+            f"Done: {self.frames:,} frames of {self.sources:,} sources, with {self.objects:,} objects "
+            f"in {self.tracks:,} tracks"
         )
         lines.append(f"Failed: {self.failed:,} frames")
         lines += [
@@ -122,7 +128,9 @@ class Status:
     def _camera_lines(self) -> list[str]:
         return (["Cameras:"] if self.cameras else []) + [
             f"  {camera.name or '(unknown)'}: {camera.frames:,} frames, "
-            f"{camera.detection_rate:.1%} with an object, the last at {_when(camera.last_frame)}"
+            f"{camera.detection_rate:.1%} with an object, the last at {_when(camera.last_frame)}; "
+            f"{camera.tracks:,} tracks, {camera.still_tracks:,} of them still"
+            + ("; objects of {:.0f} to {:.0f} px".format(*camera.sizes) if camera.sizes else "")
             for camera in self.cameras
         ]
 
@@ -160,14 +168,14 @@ def status(options: StatusOptions) -> Status:
 def _latest_job(results: Results) -> Scoring:
     record = results.manifest.archive
     assert record
-    location, zone = results.follow(record.location), ZoneInfo(record.zone)
+    location, zone, now = results.follow(record.location), ZoneInfo(record.zone), datetime.now(UTC)
     if record.cubes:
-        return Scoring.into(results, Archive(location, location), CubeStore.open(location))
+        return Scoring.into(results, Archive(location, location), CubeStore.open(location), now)
     pattern = PathPattern(record.pattern, zone) if record.pattern else None
     window = Window(record.since, record.until)
     archive = Archive(location, results.archive_root, record.glob, pattern, zone, window=window)
     archive.check_exists()
-    return Scoring.into(results, archive, None)
+    return Scoring.into(results, archive, None, now)
 
 
 def _count_rows(results: Results, found: Status) -> None:
@@ -193,9 +201,26 @@ def _count_rows(results: Results, found: Status) -> None:
             found.failed += len(bad)
             found.objects += len(objects)
             advance(1)
+    for tracks in results.stream("tracks", ["camera", "moving", "track"]):
+        for name, count, judged, moving in _grouped(
+            tracks, "camera", ("track", "count"), ("moving", "count"), ("moving", "sum")
+        ):
+            camera = cameras.setdefault(name, Camera(name))
+            camera.tracks += count
+            camera.still_tracks += judged - (moving or 0)
+        found.tracks += len(tracks)
+    _add_sizes(results, cameras.values())
     found.cameras = sorted(cameras.values(), key=lambda camera: camera.name or "")
     found.reasons = sorted(reasons.values(), key=lambda reason: -reason.frames)
     found.frames_by_model = dict(models)
+
+
+def _add_sizes(results: Results, cameras: Iterable[Camera]) -> None:
+    manifest = results.manifest
+    use = manifest.lineage[manifest.current]
+    for camera in cameras if use.model_sizes else ():
+        name, given = camera.name or "", use.recipe.sizes
+        camera.sizes = given.get(name) or given.get("*") or manifest.surveyed.get(name) or use.model_sizes
 
 
 def _grouped(table: pa.Table, key: str, *aggregates: tuple[str, str]) -> list[tuple[Any, ...]]:

@@ -114,6 +114,7 @@ class Tasks:
         self._client, self._check, self._settle_seconds = client, check, settle_seconds
         self._running: dict[Future, _Task] = {}
         self._finished: queue.SimpleQueue[Future] = queue.SimpleQueue()
+        self._ready: Future | None = None
 
     def __len__(self) -> int:
         return len(self._running)
@@ -122,6 +123,16 @@ class Tasks:
         """Start `function(*arguments)`. `tag` stays here, and comes back with the result."""
         name = getattr(function, "__name__", "task")
         self._start(_Task(tag, name, cloudpickle.dumps((function, *arguments)), priority))
+
+    def has_finished(self) -> bool:
+        """Whether any task has, after a short wait."""
+        with suppress(queue.Empty):
+            self._ready = self._ready or self._finished.get(timeout=POLL_SECONDS)
+            return True
+        self._check()
+        if self._client.status != "running":
+            raise _lost_scheduler()
+        return False
 
     def next_finished(self) -> tuple[Any, Any]:
         """Wait for any task, and return its tag and result or raise its error."""
@@ -165,12 +176,11 @@ class Tasks:
         future.add_done_callback(self._finished.put)
 
     def _wait(self) -> "Future":
-        while True:
-            with suppress(queue.Empty):
-                return self._finished.get(timeout=POLL_SECONDS)
-            self._check()
-            if self._client.status != "running":
-                raise _lost_scheduler()
+        while not self.has_finished():
+            pass
+        future, self._ready = self._ready, None
+        assert future
+        return future
 
 
 @contextmanager

@@ -11,11 +11,12 @@ from typing import Any
 import numpy as np
 
 from gabormark.data import storage
+from gabormark.data.archive.frames import Frame
 from gabormark.data.archive.source import Source
 from gabormark.data.archive.stills import UnreadableSource, check_size, still_size
 from gabormark.data.cubes.reader import CubeRow, CubeStore, StagedCube, is_cubes
 from gabormark.data.results.manifest import staging_location
-from gabormark.engine.runner.job import Job, Outcome, Pending, Step, Stepped, not_shared
+from gabormark.engine.runner.job import Job, Outcome, Pending, Step, Stepped, Stretch, not_shared
 from gabormark.engine.runner.reader import MAX_STILL_BYTES
 from gabormark.method.gabor.cube import Sampling, compute_cube
 
@@ -26,26 +27,33 @@ WRITES_AT_ONCE = 3  # while the next cubes are computed
 class Storing(Job):
     sampling: Sampling
 
-    def select(self, sources: list[Source]) -> list[Pending]:
+    def select(self, sources: list[Source]) -> tuple[list[Pending], int]:
         versions = self.remembered(self._read_versions)
-        return [Pending(source) for source in sources if versions.get(source.name) != {source.version}]
+        wanted = [Pending(source) for source in sources if versions.get(source.name) != {source.version}]
+        return wanted, len(sources) - len(wanted)
 
     def _read_versions(self) -> dict[str, set[str]]:
-        self._check_shared()
+        self.prepare()
         return {name: {row.version for row in rows} for name, rows in CubeStore.open(self.out).rows().items()}
 
-    def _check_shared(self) -> None:
+    def prepare(self) -> None:
         if not is_cubes(self.out):
             raise not_shared(self.out)
 
-    def step(self) -> Step:
-        self._check_shared()
-        return lambda frame: compute_cube(frame.pixels, self.sampling)
+    def step(self, pending: Pending, camera: str | None) -> Step:
+        return self
 
-    def stage(self, frames: Iterator[Stepped], label: str, outcome: Outcome) -> None:
+    def add(self, frame: Frame) -> list[Stepped]:
+        return [Stepped.of(frame, compute_cube(frame.pixels, self.sampling))]
+
+    def finish(self) -> list[Stepped]:
+        return []
+
+    def stage(self, stretches: Iterator[Stretch], label: str, outcome: Outcome) -> None:
         writing: deque[Future[None]] = deque()
         with ThreadPoolExecutor(WRITES_AT_ONCE) as behind:
-            for (source, *_), frame, cube in frames:
+            for (source, *_), [frame] in stretches:
+                cube = frame.value
                 outcome.count(source.name, frame)
                 chunk = cube and staging_location(self.out, self.staging, uuid.uuid4().hex)
                 if cube:
@@ -55,7 +63,7 @@ class Storing(Job):
                 width, height = cube.frame_size if cube else self._size_in_header(source)
                 origin = frame.offset_seconds, frame.camera, frame.time
                 row = CubeRow(
-                    "", 0, width, height, source.name, frame.index, source.version, *origin, frame.error
+                    "", 0, width, height, source.name, frame.frame, source.version, *origin, frame.error
                 )
                 outcome.staged.append(StagedCube(row, chunk))
         for write in writing:

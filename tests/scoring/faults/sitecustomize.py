@@ -28,6 +28,7 @@ def _misbehave(location):
         Path(f"{location}.waiting").touch()
         while not Path(f"{location}.go").exists():
             time.sleep(0.01)
+        Path(f"{location}.go").unlink()
     if name.startswith("odd"):
         raise ZeroDivisionError("nobody foresaw this")
 
@@ -43,7 +44,7 @@ def _install():
         _misbehave(archive.location_of(name))
         return still_frame(archive, name, data)
 
-    def faulty_plan(archive, name, every):
+    def faulty_plan(archive, name, every, frames):
         if "header" in name:
             _misbehave(archive.location_of(name))
         return plan_video(archive, name, every=every, frames=20)
@@ -57,6 +58,8 @@ def _install():
 
     def faulty_read(location):
         _refuse(location)
+        if Path(f"{location}.stall").exists():
+            _hang(location)
         return read_bytes(location)
 
     def _refuse(location):

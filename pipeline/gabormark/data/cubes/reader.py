@@ -144,7 +144,7 @@ class CubeStore:
             cube = Cube(response[row.row], x, y, (row.width, row.height))
         if np.isnan(cube.response.flat[0]):
             raise storage.NotFound(
-                f"{self.location} has lost the cube of {row.source}. Make the store again."
+                f"{self.location} has lost the cube of {row.source}. Run `gabormark cubes` again to mend it."
             )
         return cube
 

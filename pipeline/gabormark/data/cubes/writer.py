@@ -9,6 +9,7 @@ import warnings
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import product
+from math import prod
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -38,6 +39,7 @@ if TYPE_CHECKING:
     from gabormark.method.models.model import Model
 
 BLANK = complex(np.nan, np.nan)
+LOST = "its chunk was deleted or damaged"
 
 _COLUMN_CHUNK = 8192
 
@@ -90,6 +92,29 @@ class CubeWriter:
                 begun = set(self._root.group_keys()) - set(self._lengths)
             for name in begun:  # by a run that was killed
                 del self._root[name]
+            self.lost = self._forget_lost(committed)
+
+    def _forget_lost(self, committed: CubeStore) -> list[str]:
+        """Have the sources of missing and cut chunks stored again. Returns those chunks' locations."""
+        sizes = {
+            storage.join(self._location, name, "response", file.name): file.size
+            for name in committed.groups
+            for file in storage.list_folder(storage.join(self._location, name, "response"))[1]
+        }
+        whole = {
+            name: prod(group["response"].chunks) * np.dtype(np.complex64).itemsize
+            for name, group in committed.groups.items()
+        }
+        lost = [
+            row._replace(version="", error=LOST)
+            for rows in self._rows.values()
+            for row in rows
+            if not row.error and sizes.get(self._chunk_of(row)) != whole[row.group]
+        ]
+        for row in lost:
+            self._place_chunk(row, None)  # a cut one would stop every reader
+        self._write_columns(lost)
+        return [self._chunk_of(row) for row in lost]
 
     def __bool__(self) -> bool:
         return bool(self._staged)
@@ -97,7 +122,7 @@ class CubeWriter:
     def add(self, staged: Iterable[StagedCube]) -> None:
         self._staged += staged
 
-    def plan(self) -> list[Any]:
+    def plan(self, workers: int) -> list[Any]:
         """Workers have nothing to prepare for a commit."""
         return []
 
@@ -135,11 +160,13 @@ class CubeWriter:
 
     def _place_chunk(self, row: CubeRow, staged: str | None) -> None:
         """A row with no chunk reads as NaN."""
-        chunk = storage.join(self._location, row.group, "response", f"c.{row.row}.0.0.0.0")
         if staged:
-            storage.move(staged, chunk)
+            storage.move(staged, self._chunk_of(row))
         else:
-            storage.delete(chunk)
+            storage.delete(self._chunk_of(row))
+
+    def _chunk_of(self, row: CubeRow) -> str:
+        return storage.join(self._location, row.group, "response", f"c.{row.row}.0.0.0.0")
 
     def _write_columns(self, rows: Iterable[CubeRow]) -> None:
         by_group = defaultdict(list)

@@ -25,7 +25,7 @@ def write_model(model: Model, location: str) -> Model:
     """Write the file, whole or not at all. Returns the model with its identity."""
     data = model_bytes(model)
     storage.write_bytes(location, data)
-    return replace(model, identity=_identity(data))
+    return replace(model, identity=identity_of(data))
 
 
 def model_bytes(model: Model) -> bytes:
@@ -58,7 +58,7 @@ def read_model(location: str) -> Model:
                 )
             model = decode(document["model"], partial(_read_array, archive))
             if isinstance(model, Model) and document["engine"] == ENGINE_CONSTANTS:
-                return replace(model, identity=_identity(data))
+                return replace(model, identity=identity_of(data))
     except (zipfile.BadZipFile, zlib.error, LookupError, TypeError, ValueError, RuntimeError, EOFError):
         pass
     raise GabormarkError(f"{location} is not a gabormark model, or is damaged. Copy or train it again.")
@@ -80,7 +80,7 @@ def _check_size(size: int, location: str) -> None:
         raise GabormarkError(f"{location} is past the limit of {MAX_BYTES // 10**9} GB for a model.")
 
 
-def _identity(data: bytes) -> str:
+def identity_of(data: bytes) -> str:
     return hashlib.sha256(data).hexdigest()[:16]
 
 

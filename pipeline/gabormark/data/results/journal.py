@@ -8,7 +8,7 @@ import re
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from gabormark.data import storage
 from gabormark.data.results.manifest import (
@@ -63,9 +63,20 @@ def _parse(data: bytes, location: str) -> Manifest:
                 f"{location} has format version {document['format']}, and this gabormark reads "
                 f"up to {FORMAT_VERSION}. Upgrade gabormark."
             )
-        return Manifest.model_validate(document)
+        return Manifest.model_validate(_from_format_1(document) if document["format"] == 1 else document)
     except (ValueError, KeyError, TypeError):
         raise GabormarkError(f"{location} is damaged. Restore it, or score into new results.") from None
+
+
+def _from_format_1(document: dict[str, Any]) -> dict[str, Any]:
+    """Its parts are brought up to date by the next run that writes, and until then as they are read."""
+    for entry in document["lineage"]:
+        paths = {"pattern": document["archive"]["pattern"], "timezone": document["archive"]["zone"]}
+        entry["recipe"] |= paths | {"tracks": False, "each_frame": True}
+    if document["on_change"] == "rescore":
+        others = set(range(len(document["lineage"]))) - {document["current"]}
+        document["rescore"] = {"recipes": sorted(others)}
+    return document | {"format": FORMAT_VERSION}
 
 
 def append(results: str, manifest: Manifest) -> bool:

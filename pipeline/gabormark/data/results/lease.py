@@ -99,18 +99,25 @@ def _take(results: str, holder: Holder, beat: Callable[[], None]) -> tuple[Holde
 
 
 def _release(lease: Lease, holder: Holder) -> bool:
-    """False if the lease was no longer ours. A commit that raised may still be in the journal, so ask it."""
-    last = journal.read_manifest(lease.results)
-    ours = last is not None and last.holder == holder
-    if last and ours:
-        if last.steps:
-            journal.carry_out(lease.results, last)
-        lease.manifest = last
-    with suppress(storage.StorageError):  # a worker may still be writing there; the next run clears it
-        storage.delete_folder(staging_location(lease.results, lease.staging))
-    if ours:
+    """False if the lease was no longer ours.
+
+    A commit that raised may be in the journal, or get there yet. So the files that it names stay until the
+    closing entry has taken its number, or has followed it.
+    """
+    ours = False
+    for _ in range(2):  # the late entry may beat the first try
+        last = journal.read_manifest(lease.results)
+        if not last or last.holder != holder:
+            break
+        ours, lease.manifest = True, last
+        journal.carry_out(lease.results, last)
         with suppress(ResultsBusy):
             lease.commit(holder=None)
+            break
+    else:
+        return True  # the next run clears the staged files
+    with suppress(storage.StorageError):  # a worker may still be writing there; the next run clears it
+        storage.delete_folder(staging_location(lease.results, lease.staging))
     return ours
 
 

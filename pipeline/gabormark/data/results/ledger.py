@@ -1,9 +1,10 @@
-"""The ledger: which version of each source has been scored, by which recipe, and into which parts.
+"""The ledger: which version of each source has been scored, how far, by which recipe, and into which parts.
 
 It holds digests and no names, so that it is small and outlives `prune` without naming anyone.
 """
 
-from collections.abc import Iterable, Sequence
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Sequence
 from datetime import datetime
 from hashlib import blake2b
 from typing import NamedTuple
@@ -12,26 +13,70 @@ import numpy as np
 import pyarrow as pa
 
 from gabormark.data.archive.source import Source
+from gabormark.data.results.content import UNKNOWN, Scored, digest, version_digest
 
+Key = tuple[int, int]  # the two halves of a name's digest
+
+LOST = -1  # in place of a recipe: the source must be scored again
+MOST_LOOKALIKES = 16  # beyond these, a likeness says nothing
+
+
+class Entry(NamedTuple):
+    """A source's rows in one part. Of a video's `spans`, it answers for those from `first` up to `stop`."""
+
+    key: int
+    check: int
+    version: int
+    recipe: int  # an index into the manifest's lineage
+    failed: bool
+    pruned: bool
+    modified: float
+    emptied: bool = False  # no row is left
+    content: int = UNKNOWN
+    origin: int = 0  # what its tracks' ids are made from, under any later name too
+    hint: int = 0  # a digest of its size and of its name without the folder
+    stamp: int = 0  # a digest of the camera and time in its path, or 0
+    first: int = 0
+    stop: int = 1
+    spans: int = 1
+
+
+_TYPES = {int: pa.uint64(), bool: pa.bool_(), float: pa.float64()}
 SCHEMA = pa.schema(
-    [
-        ("key", pa.uint64()),  # the two halves of the name's digest
-        ("check", pa.uint64()),
-        ("version", pa.uint64()),
-        ("recipe", pa.int32()),  # an index into the manifest's lineage
-        ("failed", pa.bool_()),
-        ("pruned", pa.bool_()),
-        ("modified", pa.float64()),
-    ]
+    (name, pa.int32() if name in ("recipe", "first", "stop", "spans") else _TYPES[kind])
+    for name, kind in Entry.__annotations__.items()
 )
-_LOOKED_UP = ("key", "check", "version", "recipe", "failed", "pruned")
 
 
-class Previous(NamedTuple):
-    """What results already hold of a source that is to be scored again."""
+class Held(NamedTuple):
+    """What results hold of one source."""
 
     parts: tuple[str, ...]
-    pruned: bool
+    entries: tuple[Entry, ...]
+
+    @property
+    def key(self) -> Key:
+        return self.entries[0][:2]
+
+    @property
+    def content(self) -> int:
+        return self.entries[0].content
+
+    @property
+    def recipe(self) -> int:
+        return min(entry.recipe for entry in self.entries)
+
+    @property
+    def done(self) -> frozenset[int]:
+        """The numbers of the spans that have been scored."""
+        return frozenset(number for entry in self.entries for number in range(entry.first, entry.stop))
+
+    @property
+    def is_complete(self) -> bool:
+        return len(self.done) >= self.entries[0].spans
+
+    def has_version(self, source: Source) -> bool:
+        return {entry.version for entry in self.entries} == {version_digest(source.version)}
 
 
 def _digests(texts: Iterable[str]) -> np.ndarray:
@@ -39,91 +84,147 @@ def _digests(texts: Iterable[str]) -> np.ndarray:
     return np.frombuffer(data, "<u8").reshape(-1, 2)
 
 
-def entries(sources: Sequence[Source], recipe: int, failed: set[str], pruned: set[str]) -> pa.Table:
-    names = [source.name for source in sources]
-    key, check = _digests(names).T
-    version = _digests(source.version for source in sources)[:, 0]
-    marks = ([name in marked for name in names] for marked in (failed, pruned))
-    modified = [source.modified for source in sources]
-    return pa.table([key, check, version, [recipe] * len(names), *marks, modified], schema=SCHEMA)
+def keys_of(names: Iterable[str]) -> list[Key]:
+    return list(map(tuple, _digests(names).tolist()))
 
 
-def _pairs(table: pa.Table) -> Iterable[tuple[int, int]]:
-    return zip(table["key"].to_pylist(), table["check"].to_pylist(), strict=True)
+def hint_of(source: Source) -> int:
+    return digest(source.size, source.name.rpartition("/")[2])
 
 
-def _is_among(table: pa.Table, names: Sequence[str]) -> np.ndarray:
-    wanted = set(map(tuple, _digests(names).tolist()))
-    return np.array([pair in wanted for pair in _pairs(table)], bool)
+def table_of(entries: Sequence[Entry]) -> pa.Table:
+    return pa.table(list(zip(*entries, strict=True)), schema=SCHEMA) if entries else SCHEMA.empty_table()
 
 
-def without(table: pa.Table, names: Sequence[str]) -> pa.Table:
-    return table.filter(~_is_among(table, names))
+def entries_in(table: pa.Table) -> list[Entry]:
+    return list(map(Entry, *(column.to_pylist() for column in table.columns)))
 
 
-def mark_pruned(table: pa.Table, names: Sequence[str]) -> pa.Table:
-    pruned = table["pruned"].to_numpy() | _is_among(table, names)
-    return table.set_column(SCHEMA.get_field_index("pruned"), "pruned", [pruned])
+def from_format_1(table: pa.Table) -> pa.Table:
+    added = {name: np.full(len(table), value) for name, value in Entry._field_defaults.items()}
+    columns = dict(zip(table.column_names, table.columns, strict=True))
+    return pa.table(added | columns | {"emptied": columns["pruned"]}, schema=SCHEMA)
 
 
 def modified_before(table: pa.Table, names: Sequence[str], moment: datetime) -> list[str]:
-    old = set(_pairs(table.filter(table["modified"].to_numpy() < moment.timestamp())))
-    return [name for name, pair in zip(names, _digests(names).tolist(), strict=True) if tuple(pair) in old]
+    old = {entry[:2] for entry in entries_in(table.filter(table["modified"].to_numpy() < moment.timestamp()))}
+    return [name for name, key in zip(names, keys_of(names), strict=True) if key in old]
+
+
+def scored_as(table: pa.Table, names: Iterable[str]) -> dict[str, Scored]:
+    """A file that turned unreadable has its new version in the ledger, beside its old rows."""
+    names = list(names)
+    wanted = dict(zip(keys_of(names), names, strict=True))
+    among = np.isin(table["key"].to_numpy(), np.array([key for key, _ in wanted], np.uint64))
+    found = {
+        wanted[entry[:2]]: Scored(None if entry.failed and entry.content else entry.version, entry.content)
+        for entry in entries_in(table.filter(among))
+        if entry[:2] in wanted
+    }
+    return {name: found.get(name, Scored(0, UNKNOWN)) for name in names}
 
 
 class Ledger:
-    """The entries of many parts, sorted for look-up, at about 35 bytes a source."""
+    """The entries of many parts, for look-up, at about 100 bytes a source."""
 
     def __init__(self, tables: dict[str, pa.Table]) -> None:
         self._parts = list(tables)
-        self._columns: dict[str, np.ndarray]
-        if not tables:
-            self._columns = {name: np.zeros(0, np.uint64) for name in _LOOKED_UP}
-            return
-        merged = pa.concat_tables(tables.values())
-        order = np.argsort(merged["key"].to_numpy())
-        self._columns = {name: merged[name].to_numpy()[order] for name in _LOOKED_UP}
-        part = np.repeat(np.arange(len(tables), dtype=np.int32), [len(table) for table in tables.values()])
-        self._columns["part"] = part[order]
+        merged = pa.concat_tables([SCHEMA.empty_table(), *tables.values()])
+        self._columns = {name: merged[name].to_numpy() for name in SCHEMA.names}
+        self._part = np.repeat(
+            np.arange(len(tables), dtype=np.int32), [len(each) for each in tables.values()]
+        )
+        self._orders: dict[str, np.ndarray] = {}
 
     def count_sources(self) -> tuple[int, int]:
         """How many sources there are, and how many of them have been pruned."""
         key = self._columns["key"]
-        return len(np.unique(key)), len(np.unique(key[self._columns["pruned"].astype(bool)]))
+        return len(np.unique(key)), len(np.unique(key[self._columns["pruned"]]))
+
+    def count_lost(self) -> int:
+        """How many sources have lost rows."""
+        return len(np.unique(self._columns["key"][self._columns["recipe"] == LOST]))
 
     def select(
-        self, sources: Sequence[Source], *, only_recipe: int | None, retry_failed: bool
-    ) -> tuple[list[Source], dict[str, Previous]]:
-        """The sources that need scoring, and what results hold of those that are not new."""
-        columns = self._columns
+        self, sources: Sequence[Source], *, recipes: Collection[int], failed: bool
+    ) -> list[tuple[Source, Held | None]]:
+        """The sources that are new, unfinished, of another version or one of the recipes, or `failed`."""
         if not self._parts:
-            return list(sources), {}
-        digests = _digests(source.name for source in sources)
-        key, check = digests[:, 0], digests[:, 1]
-        first = columns["key"].searchsorted(key, "left")
-        stop = columns["key"].searchsorted(key, "right")
-        # One match for each pair of a source and an entry: a long video has many.
-        owner = np.repeat(np.arange(len(sources)), stop - first)
-        entry = first[owner] + np.arange(len(owner)) - np.searchsorted(owner, owner)
-        same = columns["check"][entry] == check[owner]
-        owner, entry = owner[same], entry[same]
+            return [(source, None) for source in sources]
+        columns = self._columns
+        owner, entry = self._entries_of(_digests(source.name for source in sources))
 
-        def any_of(matches: np.ndarray) -> np.ndarray:
-            return np.bincount(owner[matches], minlength=len(sources)) > 0
+        def total(values: np.ndarray | None) -> np.ndarray:
+            return np.bincount(owner, values, minlength=len(sources))
 
-        version = _digests(sources[index].version for index in owner.tolist())[:, 0]
-        outdated = columns["failed"][entry] & retry_failed
-        if only_recipe is not None:
-            outdated |= columns["recipe"][entry] != only_recipe
-        pruned = any_of(columns["pruned"][entry])
-        again = any_of(columns["version"][entry] != version) | (any_of(outdated) & ~pruned)
-        homes: dict[int, set[str]] = {}
-        for index, part in zip(
-            owner[again[owner]].tolist(), columns["part"][entry[again[owner]]], strict=True
-        ):
-            homes.setdefault(index, set()).add(self._parts[part])
-        wanted = again | ~any_of(np.ones(len(owner), bool))
-        return [sources[index] for index in np.flatnonzero(wanted).tolist()], {
-            sources[index].name: Previous(tuple(sorted(parts)), bool(pruned[index]))
-            for index, parts in homes.items()
-        }
+        versions = _digests(sources[index].version for index in owner.tolist())[:, 0]
+        doubtful = (
+            (columns["version"][entry] != versions)
+            | np.isin(columns["recipe"][entry], list(recipes))
+            | (columns["failed"][entry] & failed)
+            | (total(columns["stop"][entry] - columns["first"][entry])[owner] < columns["spans"][entry])
+        )
+        chosen = (total(doubtful) > 0) | (total(None) == 0)
+        held = self._held(owner[chosen[owner]], entry[chosen[owner]])
+        return [(sources[index], held.get(index)) for index in np.flatnonzero(chosen).tolist()]
+
+    def may_have_moved(self, sources: Sequence[Source]) -> list[bool]:
+        """Whether each is enough like a source that is held for their bytes to be worth comparing."""
+        if not self._parts:
+            return [False] * len(sources)
+        versions = self._bounds("version", _digests(source.version for source in sources)[:, 0])
+        hints = self._bounds("hint", np.array([hint_of(source) for source in sources], np.uint64))
+        return ((versions[0] < versions[1]) | (hints[0] < hints[1])).tolist()
+
+    def lookalikes(self, source: Source, content: int, stamp: int) -> list[Held]:
+        """The sources that this one may have been before a move.
+
+        A camera with no signal writes the same bytes again and again. So a move must also have kept the
+        file's age, or else its name and whatever both paths say of the camera and the time.
+        """
+        columns = self._columns
+        same = self._where("content", content)
+        if not len(same):
+            same = self._where("version", version_digest(source.version))
+            same = same[columns["content"][same] == UNKNOWN]
+        stamps = columns["stamp"][same]
+        by_age = columns["modified"][same] == source.modified
+        by_name = (columns["hint"][same] == hint_of(source)) & (
+            (stamps == stamp) | (stamps == 0) | (not stamp)
+        )
+        for likely in by_age & by_name, by_age, by_name:
+            keys = np.unique(np.stack([columns[half][same[likely]] for half in ("key", "check")], 1), axis=0)
+            if 0 < len(keys) <= MOST_LOOKALIKES:
+                return list(self._held(*self._entries_of(keys)).values())
+        return []
+
+    def has_origin(self, origin: int) -> bool:
+        return bool(len(self._where("origin", origin)))
+
+    def _bounds(self, name: str, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Where each value starts and stops in a column's sorted order."""
+        column = self._columns[name]
+        if name not in self._orders:
+            self._orders[name] = np.argsort(column)
+        order = self._orders[name]
+        return column.searchsorted(values, "left", order), column.searchsorted(values, "right", order)
+
+    def _where(self, name: str, value: int) -> np.ndarray:
+        [first], [stop] = self._bounds(name, np.array([value], np.uint64))
+        return self._orders[name][first:stop]
+
+    def _entries_of(self, keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """For keys, (N, 2): each pair of a key's index and one of its entries. A long video has many."""
+        first, stop = self._bounds("key", keys[:, 0])
+        owner = np.repeat(np.arange(len(keys)), stop - first)
+        entry = self._orders["key"][first[owner] + np.arange(len(owner)) - np.searchsorted(owner, owner)]
+        same = self._columns["check"][entry] == keys[owner, 1]
+        return owner[same], entry[same]
+
+    def _held(self, owner: np.ndarray, entry: np.ndarray) -> dict[int, Held]:
+        parts, entries = defaultdict(set), defaultdict(list)
+        rows = map(Entry, *(column[entry].tolist() for column in self._columns.values()))
+        for index, part, row in zip(owner.tolist(), self._part[entry].tolist(), rows, strict=True):
+            parts[index].add(self._parts[part])
+            entries[index].append(row)
+        return {index: Held(tuple(sorted(parts[index])), tuple(entries[index])) for index in parts}

@@ -2,17 +2,9 @@
 
 from collections.abc import Sequence
 
-from gabormark.data import storage
-from gabormark.data.results.manifest import (
-    EMPTY_PART,
-    ArchiveRecord,
-    Lineage,
-    Manifest,
-    OnChange,
-    part_location,
-)
+from gabormark.data.archive.pattern import Window
+from gabormark.data.results.manifest import ArchiveRecord, Lineage, Manifest, OnChange, Rescore, Sweep
 from gabormark.data.results.results import Results
-from gabormark.data.results.rows import SCHEMAS
 from gabormark.errors import GabormarkError, UsageError
 
 
@@ -25,35 +17,53 @@ def admit(
 ) -> Manifest:
     """The manifest as it is once this run has begun. Results with no rows yet accept any run."""
     manifest = results.manifest
-    changes = {"location": results.location, "archive": archive, "landmarks": tuple(landmarks)}
+    changes: dict[str, object] = {
+        "location": results.location,
+        "archive": archive,
+        "landmarks": tuple(landmarks),
+    }
+    sweep = manifest.sweep if manifest.parts or archive.has_lookback else None
+    if sweep is None and archive.until is None:
+        sweep = Sweep(first_run=use.since, first_since=archive.since)
+    elif sweep and on_change == "rescore":  # so that a job with a lookback finishes it
+        sweep = sweep.model_copy(update={"last": None})
+    changes["sweep"] = sweep
     if not manifest.parts:
-        return manifest.model_copy(update=changes | {"lineage": (use,), "current": 0, "on_change": "keep"})
+        fresh = {"lineage": (use,), "current": 0, "rescore": Rescore(), "surveyed": {}}
+        return manifest.model_copy(update=changes | fresh)
     _refuse_others(results, archive, landmarks)
-    _refuse_lost_datasets(results)
     recipes = [entry.recipe for entry in manifest.lineage]
-    if on_change is None and use.recipe != recipes[manifest.current]:
+    differences = recipes[manifest.current].differences(use.recipe)
+    if differences and on_change is None:
         raise UsageError(
             f"{results.location} was scored by {recipes[manifest.current]}, and this run has {use.recipe}. "
+            f"They differ in {', '.join(differences)}. "
             "Choose --on-change keep, to keep those rows and score only new sources, or --on-change rescore."
         )
+    lineage = manifest.lineage if use.recipe in recipes else (*manifest.lineage, use)
+    current = [*recipes, use.recipe].index(use.recipe)
+    outdated, window = set(manifest.rescore.recipes), manifest.rescore.window
+    if on_change == "rescore":
+        asked = Window(archive.since, archive.until)
+        window = _covering(window, asked) if outdated and current == manifest.current else asked
+        outdated = set(range(len(lineage)))
     return manifest.model_copy(
         update=changes
         | {
-            "lineage": manifest.lineage if use.recipe in recipes else (*manifest.lineage, use),
-            "current": [*recipes, use.recipe].index(use.recipe),
-            "on_change": on_change or manifest.on_change,
+            "lineage": lineage,
+            "current": current,
+            # `keep` leaves a rescore that has begun as it is, so that a scheduled job finishes it.
+            "rescore": Rescore(recipes=tuple(sorted(outdated - {current})), window=window),
+            "surveyed": {} if "model" in differences else manifest.surveyed,
         }
     )
 
 
-def _refuse_lost_datasets(results: Results) -> None:
-    """The ledger would go on saying that everything is done."""
-    for dataset in SCHEMAS:
-        if not storage.exists(location := part_location(results.location, dataset, EMPTY_PART)):
-            raise GabormarkError(
-                f"{location} has been deleted, and perhaps rows with it. Restore {dataset}/, "
-                f"or delete all of {results.location} to start again."
-            )
+def _covering(one: Window, other: Window) -> Window:
+    return Window(
+        one.since and other.since and min(one.since, other.since),
+        one.until and other.until and max(one.until, other.until),
+    )
 
 
 def _refuse_others(results: Results, archive: ArchiveRecord, landmarks: Sequence[str]) -> None:

@@ -8,20 +8,23 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from gabormark.data import storage
 from gabormark.data.archive.listing import Archive
-from gabormark.data.archive.pattern import Stamp
+from gabormark.data.archive.pattern import Stamp, Window
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 STATE = "_state"
 UNDATED = "undated"
 EMPTY_PART = "empty"  # in every dataset, so that one with no rows still has its columns
+SWEPT_EACH_RUN, SWEEP_SECONDS_A_FILE = 20_000, 0.005
+BOOKKEEPING = ("shots", "states", "ledger")  # the tables that are no datasets
 
-Table = Annotated[str, Field(pattern=r"^[a-z]+$")]  # a dataset's name, or "ledger"
+Table = Annotated[str, Field(pattern=r"^[a-z]+$")]
+Sizes = tuple[float, float]  # the least and the greatest length of an object, in pixels
 OnChange = Literal["keep", "rescore"]
 PartName = Annotated[str, Field(pattern=r"^[\w-]+$")]
 
 
 def part_location(results: str, table: Table, part: str) -> str:
-    return storage.join(results, STATE if table == "ledger" else "", table, f"{part}.parquet")
+    return storage.join(results, STATE if table in BOOKKEEPING else "", table, f"{part}.parquet")
 
 
 def staging_location(results: str, *names: str) -> str:
@@ -48,10 +51,27 @@ class Recipe(_Record):
     min_confidence: float
     objects_only: bool
     every: int
+    pattern: str | None = None
+    timezone: str = "UTC"
+    tracks: bool = True  # False in format 1, which recorded nothing that follows
+    each_frame: bool = False
+    regions: dict[str, tuple[int, ...]] = {}
+    ignore: dict[str, tuple[tuple[tuple[float, float], ...], ...]] = {}
+    sizes: dict[str, Sizes] = {}
 
     def __str__(self) -> str:
-        options = f"--top-k {self.top_k} --min-confidence {self.min_confidence:g} --every {self.every}"
-        return f"model {self.model} with {options}" + (" --objects-only" if self.objects_only else "")
+        words = [f"--top-k {self.top_k} --min-confidence {self.min_confidence:g} --every {self.every}"]
+        if self.objects_only:
+            words.append("--objects-only")
+        if self.each_frame:
+            words.append("--each-frame")
+        return f"model {self.model} with {' '.join(words)}"
+
+    def differences(self, other: "Recipe") -> list[str]:
+        """The names of the settings in which a later recipe is known to differ."""
+        names = list(Recipe.model_fields)
+        known = names if self.tracks else names[: names.index("tracks")]
+        return [name for name in known if getattr(self, name) != getattr(other, name)]
 
 
 class Lineage(_Record):
@@ -61,6 +81,7 @@ class Lineage(_Record):
     model_location: str
     since: datetime
     version: str  # of gabormark
+    model_sizes: Sizes | None = None  # those that the model searches by default
 
 
 class Period(_Record):
@@ -95,12 +116,35 @@ class Period(_Record):
         return Period(pattern=known[0].pattern, start=start, end=end)
 
 
+class Reversal(_Record):
+    """A track from an earlier day was judged otherwise on this one."""
+
+    track: int
+    first_day: str
+    reported: bool
+
+
+class Linked(_Record):
+    """Of a day's tracks: digests of all that they follow from, and of what went on past midnight."""
+
+    inputs: int = 0
+    carried: int = 0
+    reversals: tuple[Reversal, ...] = ()
+
+
 class Part(_Record):
-    """Files of one name, one a table, that hold all the rows of some frames of one day."""
+    """Files of one name, one a table. They hold all the rows of some frames of one day, or a day's tracks."""
 
     name: PartName
     rows: dict[Table, int]  # for the tables that have a file
     period: Period | None
+    file_bytes: dict[Table, int] = {}  # format 1 has none
+    revision: str = ""  # changes whenever its objects must be linked again
+    linked: Linked | None = None  # for a day's tracks
+
+    @property
+    def is_format_1(self) -> bool:
+        return not self.file_bytes
 
     @property
     def day(self) -> str:
@@ -155,6 +199,33 @@ class ArchiveRecord(_Record):
     since: datetime | None
     until: datetime | None
     cubes: bool = False
+    has_lookback: bool = False  # whether `since` came from one
+    inode: int | None = None  # of its folder on a disk
+
+
+class Rescore(_Record):
+    """Rows of these recipes are to be replaced, where their sources' paths are in the window."""
+
+    recipes: tuple[int, ...] = ()
+    window: Window = Window()
+
+
+class Sweep(_Record):
+    """A lookback misses files that come late or go on growing, so now and then a run lists the whole archive.
+
+    It takes every file that was written since the first run, or whose path is in that run's window or later.
+    """
+
+    first_run: datetime
+    first_since: datetime | None
+    last: datetime | None = None
+    files: int = 0
+
+    def is_due(self, now: datetime) -> bool:
+        """Spaced so that a large archive's listing takes a few percent of the time at most."""
+        if self.last is None or self.files < SWEPT_EACH_RUN:
+            return now > self.first_run
+        return (now - self.last).total_seconds() > self.files * SWEEP_SECONDS_A_FILE
 
 
 class Manifest(_Record):
@@ -169,7 +240,9 @@ class Manifest(_Record):
     landmarks: tuple[str, ...] = ()
     lineage: tuple[Lineage, ...] = ()
     current: int = 0  # an index into the lineage
-    on_change: OnChange = "keep"  # for rows from the other recipes
+    rescore: Rescore = Rescore()
+    sweep: Sweep | None = None
+    surveyed: dict[str, Sizes] = {}  # by camera, or "": what its stills need from the model in use
     pruned_before: datetime | None = None
     runs: tuple[Run, ...] = ()
     parts: tuple[Part, ...] = ()

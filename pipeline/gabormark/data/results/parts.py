@@ -5,29 +5,17 @@ import uuid
 import zipfile
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from datetime import datetime
+from datetime import UTC, datetime
 
 import pyarrow as pa
-import pyarrow.compute as pc
-import pyarrow.parquet as pq
 
 from gabormark.data import storage
-from gabormark.data.results import ledger
+from gabormark.data.results import changes
+from gabormark.data.results.changes import Amendment
 from gabormark.data.results.journal import in_threads
-from gabormark.data.results.manifest import (
-    EMPTY_PART,
-    Part,
-    Period,
-    Step,
-    Table,
-    part_location,
-    staging_location,
-)
+from gabormark.data.results.manifest import Part, Period, Table, staging_location
 from gabormark.data.results.rows import SCHEMAS
-from gabormark.errors import GabormarkError
-
-ROW_GROUP = 1 << 17
-_SCHEMAS = SCHEMAS | {"ledger": ledger.SCHEMA}  # a frame counts as done only after its rows have appeared
+from gabormark.data.results.tables import TABLES, Built, read_part, stage, stage_tables
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,37 +32,19 @@ class Piece:
 
 @dataclass
 class Build:
-    """How to make a part's next version: `base` without some sources or times, and then the pieces."""
+    """How to make a part's next version: `base` with the changes in this order, and then the pieces."""
 
     name: str
     base: Part | None = None
-    pieces: list[Piece] = field(default_factory=list)
+    lost: Sequence[Table] = ()  # tables whose files cannot be read
+    amendments: list[Amendment] = field(default_factory=list)
     without: list[str] = field(default_factory=list)
     prune_before: datetime | None = None
+    pieces: list[Piece] = field(default_factory=list)
 
     @property
     def size(self) -> int:
         return (self.base.size if self.base else 0) + sum(piece.size for piece in self.pieces)
-
-
-@dataclass(frozen=True)
-class Built:
-    """A part's next version, staged."""
-
-    part: Part
-    is_new: bool
-    steps: tuple[Step, ...]
-
-
-def new_part_name(day: str) -> str:
-    return f"{day}_{uuid.uuid4().hex[:16]}"
-
-
-def _stage(results: str, folder: str, label: str, suffix: str, data: bytes) -> str:
-    """Never under the same name twice, so that a task that runs again cannot touch a committed file."""
-    staged = f"{folder}/{label}-{uuid.uuid4().hex}.{suffix}"
-    storage.write_bytes(staging_location(results, staged), data)
-    return staged
 
 
 def stage_piece(results: str, folder: str, label: str, tables: Mapping[Table, pa.Table]) -> str:
@@ -88,98 +58,18 @@ def stage_piece(results: str, folder: str, label: str, tables: Mapping[Table, pa
                 pa.ipc.new_stream(file, table.schema, options=options) as out,
             ):
                 out.write_table(table)
-    return _stage(results, folder, label, "zip", bundle.getvalue())
+    return stage(results, folder, label, "zip", bundle.getvalue())
 
 
-def _stage_table(results: str, folder: str, name: Table, part: str, table: pa.Table) -> Step:
-    sink = io.BytesIO()
-    repetitive = [column.name for column in table.schema if not pa.types.is_floating(column.type)]
-    pq.write_table(table, sink, ROW_GROUP, compression="zstd", use_dictionary=name != "ledger" and repetitive)
-    return Step(table=name, part=part, staged=_stage(results, folder, name, "parquet", sink.getvalue()))
-
-
-def stage_empty_parts(results: str, folder: str) -> tuple[Step, ...]:
-    return tuple(
-        _stage_table(results, folder, name, EMPTY_PART, pa.Table.from_batches([], schema))
-        for name, schema in SCHEMAS.items()
-    )
-
-
-def read_part(results: str, part: Part | None, name: Table, columns: Sequence[str] | None = None) -> pa.Table:
-    """One table of a part, read in one request so that it cannot change halfway."""
-    if part is None or not part.rows.get(name):
-        return pa.Table.from_batches([], _SCHEMAS[name]).select(columns or _SCHEMAS[name].names)
-    location = part_location(results, name, part.name)
-    try:
-        return pq.ParquetFile(pa.BufferReader(storage.read_bytes(location))).read(columns, use_threads=False)
-    except storage.NotFound:
-        raise storage.NotFound(f"{location} is missing. Restore it, or score into new results.") from None
-    except (pa.ArrowException, OSError):
-        raise GabormarkError(f"{location} is damaged. Restore it, or score into new results.") from None
-
-
-def build_part(build: Build, results: str, folder: str) -> Built:
-    """Stage a part's next version. Nothing changes until its steps are committed."""
-    pieces = sorted(build.pieces, key=lambda piece: piece.staged)
-    bundles = in_threads(storage.read_bytes, (staging_location(results, piece.staged) for piece in pieces))
-    removal = _Removal(build, results)
-    had = build.base.rows if build.base else {}
-    rows: dict[Table, int] = {}
-    steps = []
-    for name in sorted(_SCHEMAS, key=lambda name: name != "frames"):
-        is_closed = name not in ("frames", "ledger") and "frames" not in rows
-        kept = removal.apply(name, read_part(results, None if is_closed else build.base, name))
-        table = pa.concat_tables([kept, *(_unpack(bundle, name) for bundle in bundles)])
-        if len(table) or (name in had and "frames" in rows):
-            rows[name] = len(table)
-            steps.append(_stage_table(results, folder, name, build.name, table))
-        elif name in had:
-            steps.append(Step(table=name, part=build.name, staged=None))
-    periods = [piece.period for piece in pieces] + ([build.base.period] if build.base else [])
-    part = Part(name=build.name, rows=rows, period=Period.covering(periods))
-    return Built(part, build.base is None, tuple(steps))
+def build_parts(builds: Iterable[Build], results: str, folder: str) -> list[Built]:
+    """Stage each part's next version. Nothing changes until their steps are committed."""
+    return [_build_part(build, results, folder) for build in builds]
 
 
 def count_old_frames(results: str, part: Part, before: datetime) -> int:
-    return _Removal(Build(part.name, part, prune_before=before), results).old_frames
-
-
-def _unpack(bundle: bytes, name: Table) -> pa.Table:
-    with zipfile.ZipFile(io.BytesIO(bundle)) as archive:
-        return pa.ipc.open_stream(archive.read(name)).read_all()
-
-
-class _Removal:
-    """Takes replaced sources, or what is old, out of a part's tables."""
-
-    def __init__(self, build: Build, results: str) -> None:
-        self._replaced, self._before = build.without, build.prune_before
-        self._old_undated: list[str] = []
-        self._pruned: list[str] = []
-        self.old_frames = 0
-        if self._before:
-            frames = read_part(results, build.base, "frames", ["source", "time"])
-            undated = frames.filter(frames["time"].is_null())["source"].unique().to_pylist()
-            entries = read_part(results, build.base, "ledger")
-            self._old_undated = ledger.modified_before(entries, undated, self._before)
-            old = frames.filter(self._is_old(frames))
-            self._pruned, self.old_frames = old["source"].unique().to_pylist(), len(old)
-
-    def apply(self, name: Table, table: pa.Table) -> pa.Table:
-        if self._before and name == "ledger":
-            return ledger.mark_pruned(table, self._pruned)
-        if self._before:
-            return table.filter(pc.invert(self._is_old(table)))
-        if self._replaced and name == "ledger":
-            return ledger.without(table, self._replaced)
-        return table.filter(pc.invert(_is_from(table, self._replaced))) if self._replaced else table
-
-    def _is_old(self, table: pa.Table) -> pa.ChunkedArray:
-        return pc.coalesce(pc.less(table["time"], self._before), _is_from(table, self._old_undated))
-
-
-def _is_from(table: pa.Table, sources: list[str]) -> pa.ChunkedArray:
-    return pc.is_in(table["source"], pa.array(sources, pa.string()))
+    frames = read_part(results, part, "frames", ["source", "time"])
+    tables = {"frames": frames, "ledger": read_part(results, part, "ledger")}
+    return len(frames) - len(changes.pruned(tables, before)["frames"])
 
 
 def publication(parts: Iterable[Part], built: Sequence[Built]) -> dict[str, object]:
@@ -190,10 +80,49 @@ def publication(parts: Iterable[Part], built: Sequence[Built]) -> dict[str, obje
     after = {part.name: part for part in parts} | {each.part.name: each.part for each in built}
     stages = (
         tuple(step for each in built if each.is_new == new for step in each.steps if step.table == table)
-        for table in _SCHEMAS
+        for table in TABLES
         for new in (False, True)
     )
     return {
         "parts": tuple(part for part in after.values() if part.rows),
         "steps": tuple(filter(None, stages)),
     }
+
+
+def _build_part(build: Build, results: str, folder: str) -> Built:
+    part = build.base or Part(name=build.name, rows={}, period=None)
+    before = {name: read_part(results, None if name in build.lost else part, name) for name in TABLES}
+    after = _with_pieces(_changed(before, build), build.pieces, results)
+    is_open = any(len(after[name]) for name in SCHEMAS)
+    files: dict[Table, pa.Table | None] = {}
+    for name, table in after.items():
+        if len(table) or (is_open and (name in part.rows or name == "frames")):
+            if part.is_format_1 or name in build.lost or not table.equals(before[name]):
+                files[name] = table
+        elif name in part.rows:
+            files[name] = None
+    periods = [piece.period for piece in build.pieces] + ([part.period] if build.base else [])
+    periods += [each.period for each in build.amendments if each.period]
+    revision = uuid.uuid4().hex[:16] if files.keys() & {"shots", "objects"} else part.revision
+    part = part.model_copy(update={"period": Period.covering(periods), "revision": revision})
+    return stage_tables(results, folder, part, files, is_new=build.base is None)
+
+
+def _changed(tables: changes.Tables, build: Build) -> changes.Tables:
+    if build.lost:
+        tables = changes.marked_lost(tables, build.lost, datetime.now(UTC))
+    if build.amendments:
+        tables = changes.amended(tables, build.amendments)
+    if build.without:
+        tables = changes.without(tables, build.without)
+    return changes.pruned(tables, build.prune_before) if build.prune_before else tables
+
+
+def _with_pieces(tables: changes.Tables, pieces: list[Piece], results: str) -> changes.Tables:
+    chunks = {name: [table] for name, table in tables.items()}
+    locations = sorted(staging_location(results, piece.staged) for piece in pieces)
+    for bundle in in_threads(storage.read_bytes, locations):
+        with zipfile.ZipFile(io.BytesIO(bundle)) as archive:
+            for name in archive.namelist():
+                chunks[name].append(pa.ipc.open_stream(archive.read(name)).read_all())
+    return {name: pa.concat_tables(own) for name, own in chunks.items()}

@@ -1,8 +1,9 @@
 """Reading results: their rows part by part, and what made them."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from datetime import date
 from typing import TYPE_CHECKING
 
 import pyarrow as pa
@@ -10,10 +11,11 @@ import pyarrow as pa
 from gabormark.data import storage
 from gabormark.data.archive.listing import Archive
 from gabormark.data.catalog.catalog import Location, resolve
+from gabormark.data.results.content import Scored
 from gabormark.data.results.journal import in_threads, read_manifest
-from gabormark.data.results.ledger import Ledger
-from gabormark.data.results.manifest import Manifest, Part, Table, model_location
-from gabormark.data.results.parts import read_part
+from gabormark.data.results.ledger import Ledger, scored_as
+from gabormark.data.results.manifest import Manifest, Part, Table, model_location, part_location
+from gabormark.data.results.tables import DamagedPart, read_part
 from gabormark.errors import GabormarkError
 
 if TYPE_CHECKING:
@@ -24,8 +26,8 @@ if TYPE_CHECKING:
 class Results:
     """Results as of their latest commit. Made by `open_results`.
 
-    A part holds all the rows of its frames in all three datasets, and is small enough for memory.
-    So a join or a count can go part by part:
+    A part holds all the rows of its frames in `frames`, `candidates` and `objects`, and is small enough for
+    memory. Tracks cross parts, and are read with `stream`. Otherwise a join or a count can go part by part:
 
         for part in results.parts:
             frames, objects = results.read(part, "frames"), results.read(part, "objects")
@@ -61,26 +63,31 @@ class Results:
         """One part of `frames`, `candidates` or `objects`."""
         try:
             return read_part(self.location, part, table, columns)
-        except storage.NotFound:
+        except DamagedPart:
             latest = read_manifest(self.location)
-            if (
-                latest
-                and not latest.steps
-                and any(each.name == part.name and each.rows.get(table) for each in latest.parts)
-            ):
-                return read_part(self.location, part, table, columns)  # if it is still not there, it is lost
-            return read_part(self.location, None, table, columns)  # a run is publishing or pruning it
+            now = next((each for each in latest.parts if each.name == part.name), None) if latest else part
+            if latest and latest.steps and not storage.exists(part_location(self.location, table, part.name)):
+                now = None  # a run is publishing or pruning it
+            return read_part(self.location, now, table, columns)
 
-    def stream(self, table: Table, columns: Sequence[str] | None = None) -> Iterator[pa.Table]:
-        """A whole dataset, one part at a time."""
-        return (self.read(part, table, columns) for part in self.parts)
+    def stream(
+        self, table: Table, columns: Sequence[str] | None = None, *, since: date = date.min
+    ) -> Iterator[pa.Table]:
+        """A dataset, one part at a time, from a UTC day on. A track is filed no earlier than its last day."""
+        linked = [part for part in self.manifest.parts if part.linked and table in part.rows]
+        parts = sorted([*self.parts, *linked], key=lambda part: part.name)
+        return (self.read(part, table, columns) for part in parts if part.day >= str(since))
+
+    def scored_as(self, part: Part, names: Iterable[str]) -> dict[str, Scored]:
+        """For `is_as_scored`: what some sources of a part were when they were scored."""
+        return scored_as(self.read(part, "ledger"), names)
 
     def ledger(self, archive: Archive | None = None) -> Ledger:
         """With an archive, only the parts that its window reaches, so that a run's cost follows that."""
         parts = [
             part
             for part in self.manifest.parts
-            if not (archive and part.period and part.period.is_outside(archive))
+            if "ledger" in part.rows and not (archive and part.period and part.period.is_outside(archive))
         ]
         tables = in_threads(lambda part: self.read(part, "ledger"), parts)
         return Ledger({part.name: table for part, table in zip(parts, tables, strict=True)})

@@ -13,11 +13,16 @@ if TYPE_CHECKING:
     from gabormark.method.models.model import Model
 
 _KEY = [("source", pa.string()), ("frame", pa.int64())]
-_ORIGIN = [("camera", pa.string()), ("time", pa.timestamp("us", "UTC"))]
+TIME = pa.timestamp("us", "UTC")
+_ORIGIN = [("camera", pa.string()), ("time", TIME)]
 
 
 class ScoredFrame(NamedTuple):
-    """A frame that was tried: what was found in it, or the reason why it failed."""
+    """A frame that was tried: what was found in it, or the reason why it failed.
+
+    `quality` and `track` have a value for each object. `tracks` are rows of that dataset, for a frame whose
+    objects can be in no other. `shots` are rows for linking, of the frames from this one on.
+    """
 
     source: str | None
     frame: int = 0
@@ -28,6 +33,12 @@ class ScoredFrame(NamedTuple):
     height: int | None = None
     findings: Findings | None = None
     error: str | None = None
+    changed: float | None = None
+    checksum: int | None = None
+    quality: np.ndarray | Sequence[float] | None = None
+    track: Sequence[int | None] | None = None
+    tracks: Sequence[dict[str, Any]] = ()
+    shots: Sequence[dict[str, Any]] = ()
 
     @property
     def rows(self) -> int:
@@ -45,7 +56,8 @@ class Dataset(NamedTuple):
 
 
 def _frames(frames: Sequence[ScoredFrame], model: "Model") -> dict[str, Any]:
-    return {name: [getattr(frame, name) for frame in frames] for name in ScoredFrame._fields} | {
+    names = [name for name in SCHEMAS["frames"].names if name in ScoredFrame._fields]
+    return {name: [getattr(frame, name) for frame in frames] for name in names} | {
         "model": [model.identity] * len(frames),
         "status": ["ok" if frame.error is None else "failed" for frame in frames],
     }
@@ -60,7 +72,17 @@ def _candidates(frames: Sequence[ScoredFrame], model: "Model") -> dict[str, Any]
 
 
 def _objects(frames: Sequence[ScoredFrame], model: "Model") -> dict[str, Any]:
-    return _columns(frames, "objects", OBJECT)
+    columns: dict[str, Any] = _columns(frames, "objects", OBJECT) | {"quality": [], "track": []}
+    for frame in frames:
+        if count := frame.findings and len(frame.findings.objects):
+            columns["quality"] += [None] * count if frame.quality is None else map(float, frame.quality)
+            columns["track"] += [None] * count if frame.track is None else frame.track
+    return columns
+
+
+def _tracks(frames: Sequence[ScoredFrame], model: "Model") -> dict[str, Any]:
+    rows = [row for frame in frames for row in frame.tracks]
+    return {name: [row.get(name) for row in rows] for name in SCHEMAS["tracks"].names}
 
 
 def _columns(frames: Sequence[ScoredFrame], kind: str, dtype: np.dtype) -> dict[str, pa.Array | np.ndarray]:
@@ -76,7 +98,7 @@ def _columns(frames: Sequence[ScoredFrame], kind: str, dtype: np.dtype) -> dict[
     }
 
 
-def _schema(**types: str) -> pa.Schema:
+def _schema(**types: Any) -> pa.Schema:
     return pa.schema([*_KEY, *types.items(), *_ORIGIN])
 
 
@@ -86,6 +108,7 @@ def _floats(*names: str) -> dict[str, str]:
 
 # A dataset that is added here is staged, published, replaced and pruned with the others.
 # They are published in this order, so that a frame appears after what was found in it.
+# The columns of later formats come last, so that the others keep their places.
 DATASETS = {
     "candidates": Dataset(
         _schema(
@@ -100,8 +123,26 @@ DATASETS = {
     "objects": Dataset(
         _schema(
             object="int16", **_floats("probability", "x_min", "y_min", "x_max", "y_max", "scale", "rotation")
-        ),
+        )
+        .append(pa.field("track", "int64"))
+        .append(pa.field("quality", "float32")),
         _objects,
+    ),
+    "tracks": Dataset(
+        _schema(
+            object="int16",
+            track="int64",
+            frames="int64",
+            moving="bool",
+            **_floats("probability", "direction", "distance"),
+            first_source="string",
+            first_frame="int64",
+            first_time=TIME,
+            last_source="string",
+            last_frame="int64",
+            last_time=TIME,
+        ),
+        _tracks,
     ),
     "frames": Dataset(
         _schema(
@@ -111,7 +152,9 @@ DATASETS = {
             model="string",
             status="string",
             error="string",
-        ),
+        )
+        .append(pa.field("changed", "float32"))
+        .append(pa.field("checksum", "int64")),
         _frames,
     ),
 }

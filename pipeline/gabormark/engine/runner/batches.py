@@ -1,9 +1,11 @@
 """Cutting shards into batches: long enough to hide Dask's cost, and short toward the end."""
 
 from collections import deque
+from collections.abc import Iterable
+from itertools import chain
 
 from gabormark.engine.runner.job import Outcome, Pending, Portion
-from gabormark.engine.runner.shards import Listed, Shard
+from gabormark.engine.runner.shards import Listed, Shard, Survey
 
 BATCH_SECONDS = 10.0
 FEWEST_FRAMES, FIRST_FRAMES, MOST_FRAMES = 8, 32, 8000
@@ -20,18 +22,28 @@ class Batches:
 
     def __init__(self) -> None:
         self.videos: deque[Pending] = deque()  # not yet split
+        self.surveys: deque[Survey] = deque()  # not yet made
         self._shards: deque[Shard] = deque()
         self._stills = 0
-        self._portions: deque[tuple[Pending, Portion]] = deque()
+        self._portions: deque[tuple[Pending, int, Portion]] = deque()
         self._frames = FIRST_FRAMES
 
     def add(self, listed: Listed) -> None:
         self.videos += listed.videos
+        self.surveys += listed.surveys
         self._shards += listed.stills
-        self._stills += sum(shard.stop - shard.first for shard in listed.stills)
+        shards = chain(listed.stills, *(survey.shards for survey in listed.surveys))
+        self._stills += sum(shard.stop - shard.first for shard in shards)
 
-    def add_split(self, pending: Pending) -> None:
-        self._portions.extend((pending, portion) for portion in pending.portions or ())
+    def add_surveyed(self, shards: Iterable[Shard]) -> None:
+        self._shards += shards
+
+    def add_split(self, pending: Pending) -> int:
+        """Returns how many portions there are to do."""
+        numbered = enumerate(pending.portions or (), pending.first)
+        wanted = [(pending, number, portion) for number, portion in numbered if number not in pending.done]
+        self._portions += wanted
+        return len(wanted)
 
     def useful_workers(self, workers: int) -> int:
         """How many of these workers would have enough to do to be worth starting."""
@@ -64,13 +76,16 @@ class Batches:
         return batch
 
     def take_portions(self, workers: int) -> Pending | None:
-        """The next portions of one video."""
+        """The next portions of one video, with no gap among them."""
         if not self._portions:
             return None
         most = len(self._portions) // (BATCHES_AHEAD * workers)
-        pending, first = self._portions.popleft()
-        portions, frames = [first], frame_count(first)
-        while len(portions) < most and frames < self._frames and self._portions[0][0] is pending:
-            portions.append(self._portions.popleft()[1])
-            frames += frame_count(portions[-1])
-        return pending._replace(portions=portions)
+        pending, first, portion = self._portions.popleft()
+        portions, frames = [portion], frame_count(portion)
+        while len(portions) < most and frames < self._frames:
+            following, number, portion = self._portions[0]
+            if following is not pending or number != first + len(portions):
+                break
+            portions.append(self._portions.popleft()[2])
+            frames += frame_count(portion)
+        return pending._replace(portions=portions, first=first, done=frozenset())

@@ -1,4 +1,4 @@
-"""The client's loop: keep the workers listing and working, and commit whole sources as they are done."""
+"""The client's loop: keep the workers listing and working, and commit what is done."""
 
 import logging
 import time
@@ -9,16 +9,18 @@ from itertools import count
 from typing import Any
 
 from gabormark.data.archive.listing import Folder
-from gabormark.engine.cluster import TASKS_A_WORKER, local_worker_count, open_cluster
+from gabormark.data.results.manifest import Sizes
+from gabormark.engine.cluster import POLL_SECONDS, TASKS_A_WORKER, local_worker_count, open_cluster
 from gabormark.engine.isolation import pack, run_isolated, unpack
 from gabormark.engine.progress import show_progress
 from gabormark.engine.runner.batches import Batches
-from gabormark.engine.runner.job import Job, Outcome, Pending, Sink, Unreached
-from gabormark.engine.runner.reader import run_batch, split
-from gabormark.engine.runner.shards import Listed, Shard, list_turn
+from gabormark.engine.runner.job import Job, Outcome, Pending, Sink
+from gabormark.engine.runner.presence import folder_inode, gone, has_entries
+from gabormark.engine.runner.reader import run_batch, split, survey
+from gabormark.engine.runner.shards import Listed, Shard, Survey, list_turn
 
 # Rows appear soon after the start. Later, commits are spaced out, since each rewrites the open parts.
-FIRST_COMMIT_SECONDS, COMMIT_SECONDS = 10.0, 60.0
+FIRST_COMMIT_SECONDS, COMMIT_SECONDS = 10.0, 30.0
 RETRY_SECONDS = (1.0, 4.0)  # before each further try of the sources that storage did not give
 
 log = logging.getLogger(__name__)
@@ -26,10 +28,11 @@ log = logging.getLogger(__name__)
 
 @dataclass
 class _Video:
-    """What was staged of a video waits for its last span: it counts as done as soon as any is committed."""
+    """A video that is being worked on. `outcome` waits for its last span, if the sink takes it whole."""
 
     pending: Pending
-    portions_left: int
+    portions_left: int = 0
+    has_gap: bool = False
     outcome: Outcome = field(default_factory=Outcome)
 
 
@@ -47,11 +50,15 @@ class Runner:
         self._commit_at = time.monotonic() + self._pause
 
     def run(self, description: str, workers: int | None, scheduler: str | None) -> Outcome:
+        folder = self._job.archive.root
+        inode = folder_inode(folder) if has_entries(folder) else None
         if not scheduler:
             # Most scheduled runs find little, so take the first turn here and start only the workers needed.
             self._take(list_turn(self._job, self._turns.pop()))
             workers = local_worker_count(workers)
-            workers = workers if self._turns else self._batches.useful_workers(workers)
+            workers = (
+                workers if self._turns else self._batches.useful_workers(workers) or int(bool(self._sink))
+            )
         if scheduler or workers:
             with (
                 open_cluster(workers, scheduler) as self._cluster,
@@ -61,6 +68,9 @@ class Runner:
                 self._drain()
                 for pause in RETRY_SECONDS:
                     self._retry(pause)
+        has_vanished = any(each.error is None for each in self.total.unreached)
+        if inode is not None and not has_entries(folder) and (has_vanished or folder_inode(folder) != inode):
+            raise gone(folder)
         if self.total.unmatched and (pattern := self._job.archive.pattern):
             log.warning(
                 "Left out %d paths that do not fit the pattern %s.", self.total.unmatched, pattern.text
@@ -72,7 +82,7 @@ class Runner:
             time.sleep(pause)
             self.total.unreached = [each for each in self.total.unreached if not each.may_pass]
             stills = [Shard.of([each]) for each in again if not each.has_portions]
-            self._take(Listed(stills, [each for each in again if each.has_portions], [], Outcome()))
+            self._take(Listed(stills, [each for each in again if each.has_portions], [], Outcome(), []))
             self._drain()
 
     def _drain(self) -> None:
@@ -80,12 +90,14 @@ class Runner:
             self.workers = self._cluster.workers
             while len(self._tasks) - self._preparing < TASKS_A_WORKER * self.workers and self._start_task():
                 pass
-            if self._sink and not self._preparing and (not self._tasks or time.monotonic() > self._commit_at):
+            if not self._preparing and (not self._tasks or time.monotonic() > self._commit_at):
                 self._prepare_commit()
-            if not self._tasks:
+            if not self._tasks and not self._sink:
                 return
-            then, outcome = self._tasks.next_finished()
-            then(unpack(outcome))
+            # The wait is short, or else one long task would hold back what the others have done.
+            if self._tasks and self._tasks.has_finished():
+                then, outcome = self._tasks.next_finished()
+                then(unpack(outcome))
 
     def _submit(self, then: Callable[[Any], None], *call: Any, priority: int = 0) -> None:
         self._tasks.submit(then, run_isolated, pack(*call), priority=priority)
@@ -95,6 +107,10 @@ class Runner:
         if self._turns and self._listing < self.workers and self._batches.runs_low(self.workers):
             self._listing += 1
             self._submit(self._on_listed, list_turn, self._job, self._turns.pop(), priority=1)
+        elif self._batches.surveys:
+            waiting = self._batches.surveys.popleft()
+            call = survey, self._job, waiting.sample, waiting.camera
+            self._submit(partial(self._on_surveyed, waiting), *call, priority=1)
         elif video := self._batches.take_portions(self.workers):
             self._submit_batch(partial(self._on_portions, video), [Shard.of([video])])
         elif stills := self._batches.take_stills(self.workers):
@@ -104,7 +120,7 @@ class Runner:
         elif (video := self._batches.videos.popleft()).portions is None:
             self._submit(self._on_split, split, self._job, video)
         else:
-            self._on_split(video)
+            self._on_split((video, Outcome()))
         return True
 
     def _submit_batch(self, then: Callable[[Outcome], None], batch: list[Shard]) -> None:
@@ -124,28 +140,41 @@ class Runner:
         self._batches.add(listed)
         self.total.add(listed.outcome)
 
-    def _on_split(self, video: Pending | Unreached) -> None:
-        if isinstance(video, Unreached):
-            self.total.unreached.append(video)
-        elif video.portions:
-            self._videos[video.source.name] = _Video(video, len(video.portions))
-            self._batches.add_split(video)
+    def _on_surveyed(self, waiting: Survey, sizes: Sizes | None) -> None:
+        self._batches.add_surveyed(shard._replace(sizes=sizes) for shard in waiting.shards)
+        if sizes:
+            self.total.surveyed.append((waiting.camera, sizes))
+
+    def _on_split(self, result: tuple[Pending | None, Outcome]) -> None:
+        pending, outcome = result
+        self._gather(outcome)
+        if pending and (count := self._batches.add_split(pending)):
+            self._videos.setdefault(pending.source.name, _Video(pending)).portions_left += count
 
     def _on_portions(self, some: Pending, outcome: Outcome) -> None:
-        video = self._videos[some.source.name]
-        video.outcome.add(outcome)
+        video, is_whole = self._videos[some.source.name], self._job.takes_whole_videos
         video.portions_left -= len(some.portions or ())
+        if not outcome.unreached:
+            (video.outcome.add if is_whole else self._gather)(replace(outcome, sources=0))
+        elif not (is_whole and video.has_gap):
+            video.has_gap = True
+            self.total.unreached.append(
+                outcome.unreached[0]._replace(pending=video.pending if is_whole else some)
+            )
         if not video.portions_left:
             del self._videos[some.source.name]
-            missed = [each._replace(pending=video.pending) for each in video.outcome.unreached[:1]]
-            self._gather(Outcome(unreached=missed) if missed else replace(video.outcome, sources=1))
+            if not video.has_gap:
+                self._gather(replace(video.outcome, sources=1))
 
     def _gather(self, outcome: Outcome) -> None:
         self._sink.add(outcome.staged)
         self.total.add(replace(outcome, staged=[]))
 
     def _prepare_commit(self) -> None:
-        calls = self._sink.plan()
+        if not self._sink:
+            self._commit_at = time.monotonic() + POLL_SECONDS
+            return
+        calls = self._sink.plan(self.workers)
         self._prepared, self._preparing = [], len(calls)
         for call in calls:
             self._submit(self._on_prepared, call, priority=1)

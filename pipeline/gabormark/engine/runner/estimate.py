@@ -4,7 +4,6 @@ import random
 import time
 from contextlib import closing
 from dataclasses import dataclass, field, replace
-from itertools import islice
 
 from gabormark.engine.isolation import Child, pack, unpack
 from gabormark.engine.runner.batches import frame_count
@@ -12,7 +11,8 @@ from gabormark.engine.runner.job import Job, Outcome, Pending
 from gabormark.engine.runner.reader import Reader, split
 from gabormark.engine.runner.shards import list_all
 
-TRIAL_STILLS, TRIAL_VIDEOS, TRIAL_FRAMES = 16, 2, 20
+TRIAL_STILLS, TRIAL_VIDEOS, TRIAL_FRAMES = 16, 2, 50
+TRIAL_SPANS = 2
 
 
 @dataclass
@@ -21,7 +21,9 @@ class Estimate:
 
     stills: int = 0
     videos: int = 0
-    again: int = 0  # of those, how many have rows that would be replaced
+    again: int = (
+        0  # of those, how many have rows that would be replaced, unless only their files' ages are new
+    )
     size: int = 0  # bytes
     frames: int = 0
     seconds: float = 0.0
@@ -55,8 +57,8 @@ def _weight(pending: Pending) -> int:
 def estimate(job: Job, outcome: Outcome) -> Estimate:
     stills, videos, chance, found = _Sample(TRIAL_STILLS), _Sample(TRIAL_VIDEOS), random.Random(0), Estimate()
     for pending in list_all(job, outcome):
-        (videos if pending.source.is_video else stills).offer(pending, chance)
-        found.again += pending.previous is not None
+        (videos if pending.source.is_video else stills).offer(pending._replace(filing=None), chance)
+        found.again += bool(pending.filing and pending.filing.held)
         found.size += pending.source.size
     with closing(Child()) as child:
         for sample in stills, videos:
@@ -69,20 +71,22 @@ def estimate(job: Job, outcome: Outcome) -> Estimate:
 
 def _trial(sample: list[Pending], job: Job) -> tuple[int, float]:
     """In the isolated process: the sources' frames, and the seconds that all of them would take."""
-    reader, frames, seconds = Reader(job), 0, 0.0
+    reader, frames, seconds = Reader(job, TRIAL_FRAMES), 0, 0.0
     if not sample[0].source.is_video:
-        list(reader.frames(sample[:1]))  # the first frame of a size pays for plans and buffers
+        list(reader.stretches(sample[:1]))  # the first frame of a size pays for plans and buffers
         return len(sample), len(sample) * _seconds_a_frame(reader, sample)
     for pending in sample:
-        video = split(job, pending) if pending.portions is None else pending
-        if isinstance(video, Pending) and video.portions:
+        video = split(job, pending)[0] if pending.portions is None else pending
+        if video and video.portions:
             count = sum(map(frame_count, video.portions))
             frames += count
-            seconds += count * _seconds_a_frame(reader, [video])
+            seconds += count * _seconds_a_frame(
+                reader, [video._replace(portions=video.portions[:TRIAL_SPANS])]
+            )
     return frames, seconds
 
 
 def _seconds_a_frame(reader: Reader, sources: list[Pending]) -> float:
     started = time.perf_counter()
-    done = len(list(islice(reader.frames(sources), TRIAL_FRAMES)))
+    done = sum(len(frames) for _, frames in reader.stretches(sources))
     return (time.perf_counter() - started) / max(done, 1)

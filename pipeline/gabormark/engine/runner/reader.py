@@ -2,10 +2,12 @@
 
 import time
 from collections import deque
-from collections.abc import Generator, Iterator
+from collections.abc import Generator, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from dataclasses import replace
+from functools import cache, partial
+from itertools import groupby, islice
 from typing import TYPE_CHECKING
 
 from gabormark.data import storage
@@ -13,9 +15,11 @@ from gabormark.data.archive.frames import Frame, plan_video, still_frame, video_
 from gabormark.data.archive.source import Source
 from gabormark.data.archive.stills import UnreadableSource
 from gabormark.data.cubes.reader import CubeRow
+from gabormark.data.results.content import content_of, read_content
+from gabormark.data.results.manifest import Sizes
 from gabormark.engine.isolation import Fatal, watched
-from gabormark.engine.runner.job import Job, Outcome, Pending, Stepped, Unreached, not_shared
-from gabormark.engine.runner.shards import Shard
+from gabormark.engine.runner.job import Glance, Job, Outcome, Pending, Stepped, Stretch, Unreached, not_shared
+from gabormark.engine.runner.shards import Shard, spread
 
 if TYPE_CHECKING:
     from gabormark.data.archive.video import Span
@@ -27,53 +31,112 @@ OUTAGE_SOURCES = 16  # when so many in a row cannot be fetched, it is the storag
 # A video is read while it is decoded, and slow storage must not pass for a hang.
 SLOWEST_BYTES_A_SECOND = 2e6
 S3_RETRY_SECONDS = 180
+STRETCH_FRAMES = 4000  # bounds what a step holds of a span that could not be cut
+
+
+class Stalled(storage.StorageError):
+    """A read did not return. Trying again in this run would only cost as much time again."""
 
 
 def run_batch(job: Job, batch: list[Shard], label: str) -> Outcome:
     reader = Reader(job)
     started = time.perf_counter()
-    job.stage(reader.frames([each for shard in batch for each in shard.sources()]), label, reader.outcome)
+    job.stage(reader.stretches([each for shard in batch for each in shard.sources()]), label, reader.outcome)
     return replace(reader.outcome, seconds=time.perf_counter() - started)
 
 
-def split(job: Job, video: Pending) -> Pending | Unreached:
-    """The video with its spans as portions."""
-    from gabormark.data.archive.video import Span
-
-    name = video.source.name
+def split(job: Job, video: Pending) -> tuple[Pending | None, Outcome]:
+    """The video with its spans as portions, unless there is nothing to do for it now."""
+    reader = Reader(job)
     try:
-        with _blaming_file(f"split {name}", _patience(video.source, job)):
-            return video._replace(portions=plan_video(job.archive, name, every=job.every))
-    except Fatal as error:
-        return video._replace(portions=[Span(0, 0, job.every, None, damage=str(error))])
+        return reader.split(video), reader.outcome
     except (storage.StorageError, OSError) as error:
-        return _unreached(video, error, job)
+        return None, Outcome(unreached=[_unreached(video, error, job)])
+
+
+def survey(job: Job, sample: list[Source], camera: str | None) -> Sizes | None:
+    return Reader(job).survey(sample, camera)
 
 
 class Reader:
     """Takes sources through the step. A fault of a file fails a frame; one of storage leaves it unreached."""
 
-    def __init__(self, job: Job) -> None:
+    def __init__(self, job: Job, most_frames: int | None = None) -> None:
         self.outcome = Outcome()
-        self._job, self._archive, self._step = job, job.archive, job.step()
+        self._job, self._archive, self._most_frames = job, job.archive, most_frames  # of each span
+        job.prepare()
 
-    def frames(self, batch: list[Pending]) -> Iterator[Stepped]:
+    def stretches(self, batch: list[Pending]) -> Iterator[Stretch]:
         misses = 0
         with closing(self._fetching_ahead(batch)) as fetches:
             for pending, fetch in fetches:
                 try:
                     if pending.portions is None:
-                        yield self._still(pending, fetch)
-                    for portion in pending.portions or ():
-                        yield from (
-                            self._cube(pending, portion) if self._job.cubes else self._span(pending, portion)
-                        )
-                    self.outcome.sources, misses = self.outcome.sources + 1, 0
+                        yield from self._still(pending, fetch)
+                    else:
+                        for portion in pending.portions:
+                            yield from (self._cube if self._job.cubes else self._span)(pending, portion)
+                    misses = 0
                 except (storage.StorageError, OSError) as error:
                     self.outcome.unreached.append(unreached := _unreached(pending, error, self._job))
-                    misses += unreached.may_pass
+                    misses += unreached.may_pass or isinstance(error, Stalled)
                     if misses == OUTAGE_SOURCES:
                         raise storage.StorageError(unreached.error) from None
+
+    def split(self, video: Pending) -> Pending | None:
+        from gabormark.data.archive.video import Span
+
+        job, name = self._job, video.source.name
+        with self._reading(video.source):
+            content = read_content(self._archive.location_of(name))
+
+        @cache
+        def plan() -> list[Span]:
+            try:
+                with _blaming_file(f"split {name}", _patience(video.source, job)):
+                    return plan_video(self._archive, name, every=job.every, frames=job.span_frames)
+            except Fatal as error:
+                return [Span(0, 0, job.every, None, damage=str(error))]
+
+        def glance() -> Glance:
+            frames = sum(span.stop - span.first for span in plan())
+            return Glance(next(self._decoded(video.source, plan()[0])).time, frames, plan()[-1].damage)
+
+        if not (admitted := job.admit(video, content, glance, self.outcome)):
+            return None
+        spans, camera = plan(), self._archive.camera_of(name)
+        sizes = None
+        if count := job.sample_size(camera, sum(len(span.wanted()) for span in spans), of_video=True):
+            sizes = self._surveyed(self._sample_of(video.source, spans, count), camera, name)
+            self.outcome.surveyed += [(camera, sizes)] if sizes else []
+        if admitted.done and admitted.total != len(spans):  # another release cut it otherwise
+            admitted = admitted._replace(done=frozenset(), goes_on=False)
+        return admitted._replace(portions=spans, total=len(spans), sizes=sizes)
+
+    def survey(self, sample: list[Source], camera: str | None) -> Sizes | None:
+        def frames() -> Iterator[Frame]:
+            for source in sample:
+                with suppress(storage.StorageError, OSError):  # it is met again when it is scored
+                    yield self._still_frame(source, self._fetched(source, None))
+
+        return self._surveyed(frames(), camera, "stills")
+
+    def _surveyed(self, frames: Iterable[Frame], camera: str | None, name: str) -> Sizes | None:
+        found = []
+        for number, frame in enumerate(frames):
+            with suppress(Fatal), _blaming_file(f"survey {number} {name}", self._job.timeout):
+                found += [] if frame.error else [self._job.survey(frame)]
+        return (min(each[0] for each in found), max(each[1] for each in found)) if found else None
+
+    def _sample_of(self, source: Source, spans: list["Span"], count: int) -> Iterator[Frame]:
+        chosen = spread(spans, count)
+        for span in chosen:
+            wanted = set(spread(span.wanted(), -(-count // len(chosen))))
+            for frame in self._decoded(source, span):
+                if frame.index in wanted:
+                    yield frame
+                if frame.index >= max(wanted, default=0):
+                    break
 
     def _fetching_ahead(self, batch: list[Pending]) -> Generator[tuple[Pending, Future[bytes] | None]]:
         """From a disk, a thread would cost more than the wait that it saves."""
@@ -97,23 +160,56 @@ class Reader:
         too_large = source.size > MAX_STILL_BYTES
         return b"" if too_large else storage.read_bytes(self._archive.location_of(source.name))
 
-    def _still(self, pending: Pending, fetch: Future[bytes] | None) -> Stepped:
+    def _fetched(self, source: Source, fetch: Future[bytes] | None) -> bytes:
+        with self._reading(source):
+            return fetch.result() if fetch else self._fetch(source)
+
+    @contextmanager
+    def _reading(self, source: Source) -> Iterator[None]:
+        try:
+            with watched(f"read {source.name}", _patience(source, self._job)):
+                yield
+        except Fatal as error:
+            raise Stalled(f"Cannot read {self._archive.location_of(source.name)}: {error}.") from None
+
+    def _still(self, pending: Pending, fetch: Future[bytes] | None) -> Iterator[Stretch]:
         source = pending.source
+        data = self._fetched(source, fetch)
+        decode = cache(partial(self._still_frame, source, data))
+
+        def glance() -> Glance:
+            return Glance(decode().time, not decode().error, decode().error)
+
+        if admitted := self._job.admit(pending, content_of(data), glance, self.outcome):
+            yield from self._stepped(admitted, [decode()], decode().camera)
+            self.outcome.sources += 1
+
+    def _still_frame(self, source: Source, data: bytes) -> Frame:
         if source.size > MAX_STILL_BYTES:
             return self._failed(
-                pending, 0, f"the file is past the limit of {MAX_STILL_BYTES >> 30} GB for a still"
+                source, 0, f"the file is past the limit of {MAX_STILL_BYTES >> 30} GB for a still"
             )
-        data = fetch.result() if fetch else self._fetch(source)
         try:
             with _blaming_file(f"still {source.name}", self._job.timeout):
-                return self._stepped(pending, still_frame(self._archive, source.name, data))
+                return still_frame(self._archive, source.name, data)
         except Fatal as error:
-            return self._failed(pending, 0, str(error))
+            return self._failed(source, 0, str(error))
 
-    def _span(self, pending: Pending, span: "Span") -> Iterator[Stepped]:
-        name, seconds = pending.source.name, _patience(pending.source, self._job)
+    def _span(self, pending: Pending, span: "Span") -> Iterator[Stretch]:
+        """Stretches follow from the file alone, and each is of one day, as parts are."""
+
+        def stretch_of(frame: Frame) -> tuple[object, ...]:
+            number = (frame.index - span.first) // (STRETCH_FRAMES * span.every)
+            return frame.camera, frame.time and frame.time.date(), number
+
+        frames = islice(self._decoded(pending.source, span), self._most_frames)
+        for _, stretch in groupby(frames, stretch_of):
+            yield from self._stepped(pending, stretch, self._archive.camera_of(pending.source.name))
+
+    def _decoded(self, source: Source, span: "Span") -> Iterator[Frame]:
+        name, seconds = source.name, _patience(source, self._job)
         if span.damage and span.first == span.stop:
-            yield self._failed(pending, span.stop, span.damage)
+            yield self._failed(source, span.stop, span.damage)
             return
         frames, due = video_frames(self._archive, name, span), span.first
         while True:
@@ -121,34 +217,46 @@ class Reader:
                 with _blaming_file(f"decode {span.first} {due} {name}", seconds):
                     frame = next(frames, None)
             except Fatal as error:  # the frames up to the next keyframe depend on this one
-                yield from (
-                    self._failed(pending, index, str(error)) for index in span.wanted() if index >= due
-                )
+                lost = [index for index in span.wanted() if index >= due] or [due]
+                yield from (self._failed(source, index, str(error)) for index in lost)
                 return
             if frame is None:
                 return
             due = frame.index + 1
+            yield frame
+
+    def _stepped(self, pending: Pending, frames: Iterable[Frame], camera: str | None) -> Iterator[Stretch]:
+        name, step = pending.source.name, self._job.step(pending, camera)
+        held: dict[int, Stepped] = {}
+        for frame in frames:
+            done = [Stepped.of(frame)]
             try:
-                with _blaming_file(f"step {frame.index} {name}", self._job.timeout):
-                    stepped = self._stepped(pending, frame)
+                if frame.error is None:
+                    held[frame.index] = done[0]
+                    with _blaming_file(f"step {frame.index} {name}", self._job.timeout):
+                        done = step.add(frame)
             except Fatal as error:
-                stepped = Stepped(pending, replace(frame, error=str(error)))
-            yield stepped
+                done = [Stepped.of(frame, error=str(error))]
+            for each in done:
+                held.pop(each.frame, None)
+            if done:
+                yield pending, done
+        if held:
+            try:
+                with _blaming_file(f"finish {min(held)} {name}", self._job.timeout):
+                    done = step.finish()
+            except Fatal as error:
+                done = [each._replace(error=str(error)) for each in held.values()]
+            yield pending, done
 
-    def _cube(self, pending: Pending, row: CubeRow) -> Iterator[Stepped]:
+    def _cube(self, pending: Pending, row: CubeRow) -> Iterator[Stretch]:
         assert self._job.cubes
-        frame = Frame(row.frame, row.offset_seconds, row.camera, row.time, error=row.error)
-        yield Stepped(pending, frame, None if row.error else self._step(self._job.cubes.read_cube(row)))
+        value = None if row.error else self._job.step_on_cube(self._job.cubes.read_cube(row))
+        yield pending, [Stepped(row.frame, row.offset_seconds, row.camera, row.time, row.error, value)]
 
-    def _stepped(self, pending: Pending, frame: Frame) -> Stepped:
-        try:
-            return Stepped(pending, frame, None if frame.error else self._step(frame))
-        except UnreadableSource as error:
-            return Stepped(pending, replace(frame, error=str(error)))
-
-    def _failed(self, pending: Pending, index: int, error: str) -> Stepped:
-        stamp = self._archive.stamp(pending.source.name)
-        return Stepped(pending, Frame(index, None, stamp.camera, stamp.time, error=error))
+    def _failed(self, source: Source, index: int, error: str) -> Frame:
+        stamp = self._archive.stamp(source.name)
+        return Frame(index, None, stamp.camera, stamp.time, error=error)
 
 
 @contextmanager
@@ -159,6 +267,8 @@ def _blaming_file(step: str, seconds: float) -> Iterator[None]:
             yield
         except (storage.StorageError, OSError):
             raise
+        except UnreadableSource as error:
+            raise Fatal(str(error)) from None
         except Exception as error:
             raise Fatal(f"{type(error).__name__}: {' '.join(str(error).split())}"[:300]) from None
 
@@ -176,5 +286,5 @@ def _unreached(pending: Pending, error: Exception, job: Job) -> Unreached:
             raise not_shared(root)
         return Unreached(pending, None, may_pass=False)
     return Unreached(
-        pending, str(error), may_pass=not isinstance(error, storage.Forbidden | storage.NotFound)
+        pending, str(error), may_pass=not isinstance(error, storage.Forbidden | storage.NotFound | Stalled)
     )

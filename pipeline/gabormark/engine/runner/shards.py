@@ -2,16 +2,19 @@
 
 import pickle
 import time
-from collections.abc import Iterator
-from itertools import groupby
-from typing import NamedTuple
+from collections.abc import Iterator, Sequence
+from itertools import chain, groupby
+from typing import NamedTuple, TypeVar
 
 from gabormark.data import storage
 from gabormark.data.archive.listing import Archive, Folder, Listing
 from gabormark.data.archive.source import Source
+from gabormark.data.results.manifest import Sizes
 from gabormark.engine.runner.job import Job, Outcome, Pending, not_shared
 
 SHARD_SOURCES = 1000
+
+Item = TypeVar("Item")
 
 
 class Shard(NamedTuple):
@@ -24,6 +27,7 @@ class Shard(NamedTuple):
     first: int
     stop: int
     source_bytes: float  # on average
+    sizes: Sizes | None = None  # from a survey
 
     @classmethod
     def of(cls, sources: list[Pending]) -> "Shard":
@@ -31,7 +35,16 @@ class Shard(NamedTuple):
         return cls(pickle.dumps(sources), 0, len(sources), size / len(sources))
 
     def sources(self) -> list[Pending]:
-        return pickle.loads(self.packed)[self.first : self.stop]
+        sources = pickle.loads(self.packed)[self.first : self.stop]
+        return [each._replace(sizes=self.sizes) for each in sources] if self.sizes else sources
+
+
+class Survey(NamedTuple):
+    """Shards of one camera that wait for a look at a sample of its stills."""
+
+    camera: str | None
+    sample: list[Source]
+    shards: list[Shard]
 
 
 class Listed(NamedTuple):
@@ -41,29 +54,42 @@ class Listed(NamedTuple):
     videos: list[Pending]  # and any other source that has portions
     turns: list[list[Folder]]
     outcome: Outcome
+    surveys: list[Survey]
 
 
 def list_turn(job: Job, folders: list[Folder]) -> Listed:
     if job.cubes:
         now = time.time()  # a cube has no age of its own, so `prune` counts from its scoring
         stored = {source._replace(modified=now): rows for source, rows in job.cubes.sources()}
-        wanted = [
-            each._replace(portions=[row for row in stored[each.source] if row.frame % job.every == 0])
-            for each in job.select(list(stored))
-        ]
-        return Listed([], wanted, [], Outcome(skipped=len(stored) - len(wanted)))
+        selected, done = job.select(list(stored))
+        wanted = []
+        for each in selected:
+            rows = [row for row in stored[each.source] if row.frame % job.every == 0]
+            wanted.append(each._replace(portions=rows, total=len(rows)))
+        return Listed([], wanted, [], Outcome(skipped=done), [])
     if not storage.is_url(job.archive.root) and not storage.exists(job.archive.root):
         raise not_shared(job.archive.root)
     listing = Listing(job.archive)
     sources, turns = listing.turn(folders)
-    listed = Listed([], [], turns, Outcome(ignored=listing.ignored, unmatched=listing.unmatched))
-    for neighbours in _cut(sources, job.archive):
-        wanted = job.select(neighbours)
-        listed.outcome.skipped += len(neighbours) - len(wanted)
+    outcome = Outcome(listed=len(sources), ignored=listing.ignored, unmatched=listing.unmatched)
+    listed = Listed([], [], turns, outcome, [])
+    for camera, own in _by_camera(sources, job.archive):
+        wanted, done = job.select(own)
+        outcome.skipped, outcome.cameras[camera] = outcome.skipped + done, len(own)
         listed.videos.extend(each for each in wanted if each.source.is_video)
-        if stills := [each for each in wanted if not each.source.is_video]:
-            listed.stills.append(Shard.of(stills))
+        stills = [each for each in wanted if not each.source.is_video]
+        shards = [Shard.of(stills[at : at + SHARD_SOURCES]) for at in range(0, len(stills), SHARD_SOURCES)]
+        if count := job.sample_size(camera, len(stills), of_video=False):
+            listed.surveys.append(Survey(camera, [each.source for each in spread(stills, count)], shards))
+        else:
+            listed.stills.extend(shards)
     return listed
+
+
+def spread(items: Sequence[Item], count: int) -> list[Item]:
+    """Up to so many, evenly spaced."""
+    count = min(count, len(items))
+    return [items[(2 * number + 1) * len(items) // (2 * count)] for number in range(count)]
 
 
 def list_all(job: Job, outcome: Outcome) -> Iterator[Pending]:
@@ -74,12 +100,11 @@ def list_all(job: Job, outcome: Outcome) -> Iterator[Pending]:
         turns += listed.turns
         outcome.add(listed.outcome)
         yield from listed.videos
-        yield from (pending for shard in listed.stills for pending in shard.sources())
+        for shard in chain(listed.stills, *(survey.shards for survey in listed.surveys)):
+            yield from shard.sources()
 
 
-def _cut(sources: list[Source], archive: Archive) -> Iterator[list[Source]]:
-    """The cuts follow from the archive alone: not from timing, the workers, or what has been done."""
+def _by_camera(sources: list[Source], archive: Archive) -> Iterator[tuple[str | None, list[Source]]]:
     named = sorted((archive.camera_of(source.name) or "", source) for source in sources)
-    for _, pairs in groupby(named, lambda pair: pair[0]):
-        own = [source for _, source in pairs]
-        yield from (own[start : start + SHARD_SOURCES] for start in range(0, len(own), SHARD_SOURCES))
+    for camera, pairs in groupby(named, lambda pair: pair[0]):
+        yield camera or None, [source for _, source in pairs]

@@ -15,35 +15,50 @@ class RunSummary:
     sources: int
     frames: int
     objects: int
-    failed: int  # frames that failed, and sources that are `postponed`
+    failed: int  # frames that failed, sources that are `postponed`, and entries that are `unreadable`
     postponed: int  # sources that storage did not give, which the next run tries again
+    unreadable: int  # folders, links and files that could not be read, and for which no row was written
     failures: tuple[str, ...]  # the first few
     skipped: int
     ignored: int
+    ignored_types: tuple[str, ...]  # their extensions, the commonest first
+    has_no_media: bool  # whether there were files, and all were ignored
+    warnings: tuple[str, ...] = ()
 
     @classmethod
     def of(cls, location: str, outcome: Outcome, workers: int, started: datetime) -> Self:
-        errors = [each.error for each in outcome.unreached if each.error]
+        errors = list(
+            {each.pending.source.name: each.error for each in outcome.unreached if each.error}.values()
+        )
         return cls(
             location=location,
             workers=workers,
             seconds=(datetime.now(UTC) - started).total_seconds(),
-            failed=outcome.failed + len(errors),
+            failed=outcome.failed + len(errors) + len(outcome.unreadable),
             postponed=len(errors),
-            failures=(*outcome.failures, *errors[:FAILURES_SHOWN]),
+            unreadable=len(outcome.unreadable),
+            failures=(*outcome.failures, *errors[:FAILURES_SHOWN], *outcome.unreadable[:FAILURES_SHOWN]),
+            ignored_types=tuple(name for name, _ in outcome.ignored_types.most_common(FAILURES_SHOWN)),
+            has_no_media=bool(outcome.ignored and not (outcome.listed or outcome.skipped)),
             **{
                 name: getattr(outcome, name)
                 for name in ("sources", "frames", "objects", "skipped", "ignored")
             },
         )
 
+    @property
+    def is_incomplete(self) -> bool:
+        return bool(self.failed or self.has_no_media)
+
     def notes(self, done: str) -> list[str]:
         """The lines on what was left out."""
-        counts = {
-            f"Sources already {done}": self.skipped,
-            "Other files ignored": self.ignored,
-            "Sources left for the next run": self.postponed,
-            "Frames that failed": self.failed - self.postponed,
-        }
-        lines = [f"{what}: {count:,}" for what, count in counts.items() if count]
-        return lines + [f"  {failure}" for failure in self.failures]
+        types = f" ({', '.join(self.ignored_types)})" if self.ignored_types else ""
+        counts = (
+            (f"Sources already {done}", self.skipped, ""),
+            ("Other files ignored", self.ignored, types),
+            ("Sources left for the next run", self.postponed, ""),
+            ("Entries of the archive that cannot be read", self.unreadable, ""),
+            ("Frames that failed", self.failed - self.postponed - self.unreadable, ""),
+        )
+        lines = [f"{what}: {count:,}{more}" for what, count, more in counts if count]
+        return [*lines, *(f"  {failure}" for failure in self.failures), *self.warnings]
