@@ -12,7 +12,7 @@ unexport PYTHONDONTWRITEBYTECODE
 .PHONY: help demo test lint format benchmark-setup lock
 
 help:
-	@echo "make demo             render a sample, then train, evaluate, score and report on it"
+	@echo "make demo             render a sample, train and score on it, and count its vehicles"
 	@echo "make test             run the tests"
 	@echo "make lint             run ruff, mypy and the import check"
 	@echo "make format           let ruff fix and format the code"
@@ -20,8 +20,10 @@ help:
 	@echo "make lock             update $(LOCK) after editing pyproject.toml"
 
 demo: .venv/installed
-	test -f demo/data_catalog.yaml || $(BIN)/gabormark sample demo
+	test -f demo/passes.csv || $(BIN)/gabormark sample demo
 	GABORMARK_CATALOG=data_catalog.yaml PREFECT_HOME=demo/prefect $(BIN)/gabormark-flows run job demo
+	GABORMARK_CATALOG=data_catalog.yaml $(BIN)/gabormark score @plates @video --out @passes --on-change rescore
+	GABORMARK_CATALOG=data_catalog.yaml $(BIN)/gabormark report @passes --out demo/passes.html
 
 test: .venv/installed-test
 	$(BIN)/pytest -n 2 --dist loadgroup $(PYTEST_FLAGS)

@@ -6,6 +6,10 @@ archives:
     description: Rendered frames from two traffic cameras.
     path: demo/frames
     pattern: "{camera}/%Y-%m-%d/%H%M%S"
+  video:
+    description: Rendered video from the same cameras. demo/passes.csv lists its vehicles.
+    path: demo/video
+    pattern: "{camera}/%Y-%m-%d/%H%M%S"
 
 labels:
   train: {path: demo/train.csv, description: Plate corners to learn from.}
@@ -19,6 +23,7 @@ cubes:
 
 results:
   sightings: {path: demo/results, description: The plates found in the traffic archive.}
+  passes: {path: demo/passes, description: The vehicles found in the video.}
 
 jobs:
   demo:

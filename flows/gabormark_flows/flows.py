@@ -3,12 +3,15 @@
 from prefect import Flow
 
 import gabormark
+from gabormark.commands.crops import crops
 from gabormark.commands.cubes import cubes as store_cubes
 from gabormark.commands.options import CubesOptions, TrainOptions, TuneOptions
 from gabormark.commands.promote import promote
 from gabormark.commands.report import gallery, report
 from gabormark.data.catalog.catalog import resolve
+from gabormark.report.crop_folder import own_folder
 from gabormark_flows.artifacts import publish_gallery
+from gabormark_flows.health import announce_troubles
 from gabormark_flows.options import RetrainOptions, ScoreFlowOptions, ShowsFinds, TrainAndScoreOptions
 from gabormark_flows.stages import Outcome, Stages, as_task, flow_of
 
@@ -53,6 +56,11 @@ def retrain(options: RetrainOptions, stages: Stages) -> None:
 
 def _score_and_show(options: ShowsFinds, stages: Stages) -> None:
     summary = stages.run(gabormark.score)
+    if troubles := as_task(announce_troubles)(summary.location):
+        stages.tell("health", troubles)
+    if options.crops:
+        cut = {"out": own_folder(summary.location), "best": options.crops, "size": options.crop_size}
+        stages.run(crops, results=summary.location, archive=None, since=None, **cut)
     if options.gallery and summary.frames and (jpeg := as_task(gallery)(summary.location)):
         publish_gallery(jpeg)
     if options.report:

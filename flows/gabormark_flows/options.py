@@ -5,6 +5,7 @@ from typing import Annotated
 
 from gabormark.commands.options import (
     ArchiveArgument,
+    CropSize,
     LabelsArgument,
     Location,
     ModelOption,
@@ -24,6 +25,10 @@ class ShowsFinds(Record):
         bool, Option("Keep pictures in Prefect, where `prune` cannot reach.", negatable=True)
     ] = False
     report: Annotated[Location | None, Option("Also write an HTML report here.", "FILE.html")] = None
+    crops: Annotated[
+        int | None, Option("Cut each track's N best views into RESULTS/crops.", "N", least=1)
+    ] = None
+    crop_size: CropSize = None
 
 
 @dataclass(frozen=True)

@@ -49,13 +49,16 @@ class Stages:
         taken = inspect.signature(function).parameters
         given = {name: value for name, value in vars(self.options).items() if name in taken} | instead
         summary: Any = as_task(function)(**given)
-        publish_lines(function.__name__, summary.lines())
-        if self.outcome.lines:
-            self.outcome.lines.append("")
-        self.outcome.lines += summary.lines()
+        self.tell(function.__name__, summary.lines())
         if record := dict(COMMANDS.values()).get(function.__name__):
             self.outcome.exit_status = max(self.outcome.exit_status, record(**given).exit_status(summary))
         return summary
+
+    def tell(self, stage: str, lines: list[str]) -> None:
+        publish_lines(stage, lines)
+        if self.outcome.lines:
+            self.outcome.lines.append("")
+        self.outcome.lines += lines
 
 
 def flow_of(record: type[Given]) -> Callable[[Callable[[Given, Stages], object]], Flow[..., Outcome]]:

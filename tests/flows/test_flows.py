@@ -1,15 +1,18 @@
 import base64
 import json
 import os
+import queue
 import shutil
 import signal
-from datetime import UTC, datetime, time
+from datetime import UTC, datetime, time, timedelta
+from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import duckdb
 import httpx
 import psutil
 import pytest
 import xarray
+import yaml
 
 from gabormark.data import storage
 from gabormark.data.archive.stills import still_size
@@ -163,6 +166,51 @@ def test_score_leaves_a_summary_and_only_on_request_a_gallery(
     assert [line.removeprefix("    ") for line in artifacts["score-score"].splitlines()] == outcome.lines
     assert all(line.startswith("    ") for line in artifacts["score-score"].splitlines() if line)
     assert min(still_size(base64.b64decode(artifacts["score-gallery"].partition(",")[2]))) > 50
+
+
+def test_a_score_keeps_crops_and_the_manuals_automation_tells_of_a_silent_camera(
+    flows, api, ready_model, frames, scheduler, tmp_path, monkeypatch
+):
+    received = queue.SimpleQueue()
+
+    class Pager(BaseHTTPRequestHandler):
+        def do_POST(self):
+            received.put(json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
+            self.send_response(204)
+            self.end_headers()
+
+    for hours_ago in range(48, 108, 3):
+        taken = datetime.now(UTC) - timedelta(hours=hours_ago)
+        storage.write_bytes(
+            f"{tmp_path}/in/gate/{taken:%Y-%m-%d/%H%M%S}.jpg", (frames / "0.jpg").read_bytes()
+        )
+    (tmp_path / "catalog.yaml").write_text(
+        "archives: {gates: {path: in, pattern: '{camera}/%Y-%m-%d/%H%M%S'}}"
+    )
+    monkeypatch.setenv("GABORMARK_CATALOG", str(tmp_path / "catalog.yaml"))
+    automation = yaml.safe_load(
+        (servers.ROOT / "docs/health.md").read_text().split('"alert.yaml"')[1].split("```")[0]
+    )
+
+    with HTTPServer(("127.0.0.1", 0), Pager) as pager:
+        from prefect.blocks.notifications import CustomWebhookNotificationBlock
+
+        url, pager.timeout = f"http://127.0.0.1:{pager.server_port}", 120
+        block = CustomWebhookNotificationBlock(
+            name="pager", url=url, json_data={"subject": "{{subject}}", "text": "{{body}}"}
+        )
+        automation["actions"][0]["block_document_id"] = str(block.save("pager"))
+        api.post("automations/", automation)
+        outcome = flows.score(str(ready_model), "@gates", out=f"{tmp_path}/out", crops=1, scheduler=scheduler)
+        pager.handle_request()
+
+    subject, body = received.get_nowait().values()
+    assert (
+        subject == "Camera gate is in trouble"
+        and body.startswith("gate: no frames since")
+        and body in outcome.lines
+    )
+    assert len(list(tmp_path.glob("out/crops/gate/*/*.png"))) == count(tmp_path / "out", "tracks") > 0
 
 
 def test_cubes_flow_retries_a_passing_fault(

@@ -1,12 +1,14 @@
 """Results whose rows are chosen by the caller, written through the store as `score` writes them."""
 
+from contextlib import suppress
 from datetime import UTC, datetime
 from itertools import groupby, islice
 
 import numpy as np
 
+from gabormark.data import storage
 from gabormark.data.model_file.container import read_model, write_model
-from gabormark.data.results import ledger, rows
+from gabormark.data.results import content, ledger, rows
 from gabormark.data.results.lease import hold_lease
 from gabormark.data.results.manifest import UNDATED, ArchiveRecord, Lineage, Recipe, Run, model_location
 from gabormark.data.results.parts import Piece, stage_piece
@@ -34,6 +36,16 @@ def findings(points, probabilities=(), *, hidden=(), score=1.0, ranks=5):
     return Findings(np.array(candidates, CANDIDATE), np.array(objects, OBJECT))
 
 
+def _ledger_of(archive, sources):
+    """It knows those of the files that exist, by their versions alone."""
+    entries = []
+    for source, key in zip(sources, ledger.keys_of(sources), strict=True):
+        with suppress(storage.NotFound):
+            version = content.version_digest(content._version_of(storage.join(archive, source)))
+            entries.append(ledger.Entry(*key, version, 0, False, False, 0))
+    return ledger.table_of(entries)
+
+
 def plant(results, model, archive, frames):
     """`frames` are ScoredFrames. Those of one day should come together."""
     results, archive, model = str(results), str(archive), read_model(str(model))
@@ -52,7 +64,7 @@ def plant(results, model, archive, frames):
         for day, of_day in groupby(frames, lambda frame: str(frame.time.date()) if frame.time else UNDATED):
             while batch := list(islice(of_day, 5000)):
                 tables = {name: dataset.table(batch, model) for name, dataset in rows.DATASETS.items()}
-                tables["ledger"] = ledger.SCHEMA.empty_table()
+                tables["ledger"] = _ledger_of(archive, {frame.source for frame in batch})
                 count += len(batch)
                 staged = stage_piece(results, lease.staging, f"{count:09}", tables)
                 publisher.add([Piece(staged, day, sum(map(len, tables.values())), None)])

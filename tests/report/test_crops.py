@@ -142,7 +142,7 @@ def test_a_missing_source_is_reported_and_the_rest_are_cropped(scored, tmp_path,
     assert "Wrote 3 crops" in done.stdout and "north/b.jpg: the file is no longer" in done.stdout
     shutil.rmtree(scored.archive)
     with pytest.raises(GabormarkError, match=r"4 sources could not be read.*--archive"):
-        crops(scored.results, tmp_path / "crops", scheduler=scheduler)
+        crops(scored.results, tmp_path / "others", scheduler=scheduler)
 
 
 def test_crops_on_s3(score_scenes, s3, scheduler):

@@ -102,7 +102,8 @@ def _print_version(wanted: bool) -> None:
 app = group(
     "gabormark",
     "Learn landmarks from a few labelled images, and find them in large image and video archives.\n\n"
-    "Exit status: 0 all done; 1 failed; 2 wrong usage; 3 done, but some inputs could not be read.",
+    "Exit status: 0 all done; 1 failed; 2 wrong usage; 3 done, but some inputs could not be read; "
+    "4 a camera is in trouble.",
     "gabormark train labels.csv --out plates.model",
     "gabormark score plates.model frames/ --out results/",
 )

@@ -72,7 +72,8 @@ def export(options: ExportOptions) -> ExportSummary:
     names = {(frame.source, frame.frame): frame.source for frame in frames}
     if options.copy_images or any(is_video(frame.source) for frame in frames):
         root, folder = folder, f"{stem}-images"
-        check_picture_folder(folder, reader.results)
+        copies = (f"{source}_{frame}.png" if is_video(source) else source for source, frame in names)
+        check_picture_folder(folder, reader.results, copies)
         names, unreadable = _copy_images(frames, root, folder)
     images = [
         _predicted(frame, names[frame.source, frame.frame], certainty)

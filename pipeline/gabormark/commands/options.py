@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from gabormark.method.models.settings import Settings
 
 SOME_INPUTS_UNREADABLE = 3  # The exit status of a run that is done, but not for every input.
+CAMERA_IN_TROUBLE = 4
 
 
 def _size(text: str) -> tuple[int, int]:
@@ -48,6 +49,9 @@ LabelsArgument = Annotated[
     Argument(
         "A CSV, or a tool's export: COCO, CVAT, Label Studio, LabelMe, YOLO, VOC, VIA and more.", "LABELS"
     ),
+]
+CropSize = Annotated[
+    tuple[int, int] | None, Option("A crop's size in pixels. Default: as labelled.", "WxH", parse=_size)
 ]
 
 
@@ -303,6 +307,12 @@ class StatusOptions(Record):
     results: ResultsArgument
     _: KW_ONLY
     pending: Annotated[bool, Option("List the archive, to count what is not scored yet.")] = True
+    check: Annotated[bool, Option("Only name the cameras in trouble, and exit with 4 if there is any.")] = (
+        False
+    )
+
+    def exit_status(self, summary: Any) -> int:
+        return CAMERA_IN_TROUBLE if self.check and summary.troubles else 0
 
 
 @dataclass(frozen=True)
@@ -347,15 +357,19 @@ class ReportOptions(ShowsResults):
 class CropsOptions(ShowsResults, OnCluster, ListsUnreadable):
     """Cut out each object, upright and at one size, ready for OCR or recognition.
 
-    Example: gabormark crops results/ --out crops/ --size 240x64
+    Run it again to cut only what is new. Crops in RESULTS/crops are pruned with their rows.
+
+    Example: gabormark crops results/ --out crops/ --best 3 --size 240x64
     """
 
     results: ResultsArgument
     out: Annotated[Location, Option("The folder to write to.", "DIR")] = "crops"
     _: KW_ONLY
-    size: Annotated[
-        tuple[int, int] | None, Option("A crop's size in pixels. Default: as labelled.", "WxH", parse=_size)
+    best: Annotated[int | None, Option("Only each track's N best views.", "N", least=1)] = None
+    since: Annotated[
+        str | date | None, Option("Only objects from this date or time on, or 2d for two days ago.", "TIME")
     ] = None
+    size: CropSize = None
     margin: Annotated[
         float | None,
         Option(

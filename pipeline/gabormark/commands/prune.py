@@ -1,7 +1,7 @@
 """Remove old rows from results, so that they are not scored again."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from zoneinfo import ZoneInfo
 
@@ -17,6 +17,7 @@ from gabormark.data.results.results import open_results
 from gabormark.data.results.tables import stage_empty_parts
 from gabormark.engine.progress import show_progress
 from gabormark.errors import UsageError
+from gabormark.report.crop_folder import prune_crops
 
 PARTS_A_COMMIT = 32
 
@@ -66,6 +67,7 @@ def prune(options: PruneOptions) -> PruneSummary:
                     lease.commit(pruned_before=mark, **publication(lease.manifest.parts, built))
                     advance(len(built))
             Publisher(lease).finish()  # the tracks follow
+            prune_crops(replace(opened, manifest=lease.manifest), moment)
     removed, held = sum(count for _, count in old), sum(part.rows.get("frames", 0) for part in manifest.parts)
     return PruneSummary(location, moment, removed, held - removed, options.dry_run)
 

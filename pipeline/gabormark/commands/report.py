@@ -10,6 +10,8 @@ from gabormark.data import storage
 from gabormark.data.catalog.catalog import Location
 from gabormark.data.results.results import open_results
 from gabormark.report.found import FoundReader, pictures_root
+from gabormark.report.health.check import check_health
+from gabormark.report.passes import CameraPasses, Passes, draw_passes
 from gabormark.report.pictures import captioned, encode, sheet
 from gabormark.report.results import draw_galleries, results_page
 from gabormark.report.survey import Survey
@@ -31,6 +33,7 @@ class ReportSummary:
     objects: int
     without_picture: int
     best: tuple[tuple[str, ...], ...]  # a header, then the first few frames of the best gallery
+    passes: dict[str, CameraPasses]  # of the busiest cameras
 
     def lines(self) -> list[str]:
         lines = [f"{counted(self.frames, 'frame')}, {self.failed:,} failed."]
@@ -38,6 +41,9 @@ class ReportSummary:
             lines[0] += f" {counted(self.objects, 'object')} in {counted(self.with_objects, 'frame')}."
         if self.best[1:]:
             lines += ["", "The best finds:", *table(self.best[0], self.best[1:]), ""]
+        if self.passes:
+            rows = [(name, f"{each.passes:,}", f"{each.standing:,}") for name, each in self.passes.items()]
+            lines += [*table(("camera", "passes", "standing"), rows), ""]
         if self.without_picture:
             lines.append(
                 f"Frames with no picture: {self.without_picture}. If the archive has moved, give --archive."
@@ -49,10 +55,17 @@ class ReportSummary:
 def report(options: ReportOptions) -> ReportSummary:
     location, reader = page_file(options.out, "--out"), FoundReader(open_results(options.results))
     survey = Survey(reader, reader.results.parts, _PAGE_PICTURES)
-    galleries = draw_galleries(reader, survey, pictures_root(reader.results, options.archive))
-    storage.write_bytes(location, results_page(reader, survey, galleries))
-    absent = sum(item.pixels is None for shown in galleries.values() for item in shown)
-    return ReportSummary(location, **survey.totals, without_picture=absent, best=tuple(_best(reader, survey)))
+    root, passes = pictures_root(reader.results, options.archive), Passes(reader.results, _PAGE_PICTURES)
+    galleries, paths = draw_galleries(reader, survey, root), draw_passes(reader, passes.latest, root)
+    page = results_page(reader, survey, galleries, passes, paths, check_health(reader.results))
+    storage.write_bytes(location, page)
+    return ReportSummary(
+        location,
+        **survey.totals,
+        without_picture=sum(item.pixels is None for shown in (*galleries.values(), paths) for item in shown),
+        best=tuple(_best(reader, survey)),
+        passes=dict(passes.busiest()),
+    )
 
 
 def gallery(results: Location) -> bytes | None:

@@ -25,6 +25,7 @@ from gabormark.engine.runner.job import Outcome
 from gabormark.engine.runner.shards import list_all
 from gabormark.engine.scoring.job import Scoring
 from gabormark.errors import GabormarkError
+from gabormark.report.health.check import Health, check_health
 
 REASONS_SHOWN = 10
 
@@ -77,6 +78,7 @@ class Status:
     current: int = 0
     frames_by_model: dict[str, int] = field(default_factory=dict)
     runs: tuple[Run, ...] = ()
+    health: Health | None = None
 
     @property
     def frames_a_second(self) -> float | None:
@@ -116,6 +118,8 @@ class Status:
             lines.append(f"Last run: {_when(run.started)}, {run.frames:,} frames in {run.seconds:.1f} s")
         if self.frames_a_second is not None:
             lines.append(f"Throughput: {self.frames_a_second:,.1f} frames a second, start-up included")
+        if self.health and self.health.troubles:
+            lines += ["In trouble:", *(f"  {line}" for line in self.health.lines())]
         return [*lines, "Lineage:", *self._lineage_lines(), *self._camera_lines()]
 
     def _lineage_lines(self) -> list[str]:
@@ -140,10 +144,14 @@ def _when(time: datetime | None) -> str:
 
 
 @command(StatusOptions)
-def status(options: StatusOptions) -> Status:
+def status(options: StatusOptions) -> Status | Health:
     """It may be called during a run. `pending` lists the archive in the latest run's window."""
     opened = open_results(options.results)
-    manifest = opened.manifest
+    manifest, health = opened.manifest, check_health(opened)
+    if options.check:
+        if not health:
+            raise GabormarkError(f"No frame of {opened.location} has a time. Give the archive a `pattern`.")
+        return health
     assert manifest.archive
     found = Status(
         opened.location,
@@ -153,6 +161,7 @@ def status(options: StatusOptions) -> Status:
         lineage=manifest.lineage,
         current=manifest.current,
         runs=manifest.runs,
+        health=health,
     )
     _count_rows(opened, found)
     known, found.pruned_sources = opened.ledger().count_sources()

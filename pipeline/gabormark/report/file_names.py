@@ -1,8 +1,13 @@
 """Where the pictures that are made from sources may go."""
 
 import hashlib
+import os
 import re
+from collections.abc import Iterable
 
+from fsspec.utils import glob_translate
+
+from gabormark.data import storage
 from gabormark.data.archive.source import is_hidden
 from gabormark.data.results.manifest import STATE
 from gabormark.data.results.results import Results
@@ -25,12 +30,18 @@ def _safe_name(name: str) -> str:
     return f"{hashlib.sha256(escaped).hexdigest()[:16]}%{escaped[17 - _LONGEST :].decode(errors='ignore')}"
 
 
-def check_picture_folder(folder: str, results: Results) -> None:
-    """In the archive they would be scored by the next run, and in a dataset they would break its readers."""
+def check_picture_folder(folder: str, results: Results, names: Iterable[str]) -> None:
+    """Refuse to write these pictures where `score` would take them in, or a dataset's readers meet them."""
     assert results.manifest.archive
-    root = results.archive_root.rstrip("/") + "/"
-    inside = f"{folder}/".startswith(root) and not is_hidden(f"{folder}/".removeprefix(root))
-    if inside and results.manifest.archive.glob is None:
-        raise UsageError(f"{folder} is in the archive, where `score` would take it in. Choose another --out.")
-    if f"{folder}/".startswith(tuple(f"{results.location}/{name}/" for name in (*SCHEMAS, STATE))):
+    real, root, glob = _real(folder), _real(results.archive_root), results.manifest.archive.glob
+    if real.startswith(tuple(f"{_real(results.location)}{name}/" for name in (*SCHEMAS, STATE))):
         raise UsageError(f"{folder} is among the results' own files. Choose another --out.")
+    is_taken = re.compile(glob_translate(glob or "**")).match
+    inside = (path.removeprefix(root) for name in names if (path := real + name).startswith(root))
+    if any(is_taken(name) and not is_hidden(name) for name in inside):
+        raise UsageError(f"{folder} is in the archive, where `score` would take it in. Choose another --out.")
+
+
+def _real(folder: str) -> str:
+    """With its links followed, and a slash at its end."""
+    return (folder if storage.is_url(folder) else os.path.realpath(folder)).rstrip("/") + "/"

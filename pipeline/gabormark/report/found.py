@@ -12,14 +12,17 @@ import pyarrow.compute as pc
 
 from gabormark.data import storage
 from gabormark.data.archive.frames import read_frames
+from gabormark.data.archive.source import is_video
 from gabormark.data.archive.stills import UnreadableSource
 from gabormark.data.catalog.catalog import Location, open_archive
+from gabormark.data.results.content import Scored, is_as_scored
 from gabormark.data.results.manifest import Part
 from gabormark.data.results.results import Results
 from gabormark.errors import UsageError
 
 KEY = ["source", "frame"]
 BY_KEY = [(name, "ascending") for name in KEY]
+_CHANGED, _GONE = "the file has changed since it was scored", "the file is no longer in the archive"
 _IN_OBJECT = pc.field("object").is_valid()
 _SHOWN = {
     "objects": (["probability"], _IN_OBJECT),
@@ -46,6 +49,12 @@ class FoundFrame:
     points: np.ndarray
     visible: np.ndarray
     probabilities: tuple[float, ...]
+    scored: Scored  # its source, as it was then
+    scored_in: str  # the archive's root
+
+    @property
+    def title(self) -> str:
+        return f"{self.source}, frame {self.frame}" if is_video(self.source) else self.source
 
 
 class FoundReader:
@@ -82,7 +91,9 @@ class FoundReader:
         """Rows of `frames`, from any parts and in their own order, with the places of their objects."""
         landmarks = self.results.landmarks
         candidates, objects = self._rows(frames, "candidates"), self._rows(frames, "objects")
-        found = []
+        found, root, scored = [], self.results.archive_root, dict[str, Scored]()
+        for part, wanted in self._by_part(frames):
+            scored |= self.results.scored_as(part, wanted["source"].unique().to_pylist())
         for row in frames.select([*KEY, "width", "height", "camera", "time"]).to_pylist():
             key = row["source"], row["frame"]
             count = max((candidate["object"] or 1 for candidate in candidates[key]), default=0)
@@ -94,17 +105,23 @@ class FoundReader:
                 at = (candidate["object"] or 1) - 1, landmarks.index(candidate["landmark"])
                 points[at], visible[at] = (candidate["x"], candidate["y"]), candidate["visible"]
             probabilities = tuple(each["probability"] for each in objects[key])
+            row |= {"scored": scored[row["source"]], "scored_in": root}
             found.append(FoundFrame(**row, points=points, visible=visible, probabilities=probabilities))
         return found
+
+    def _by_part(self, frames: pa.Table) -> Iterator[tuple[Part, pa.Table]]:
+        """The keys of the frames in each part, each once."""
+        names = set(frames["part"].unique().to_pylist())
+        for part in (part for part in self.results.parts if part.name in names):
+            yield part, frames.filter(pc.field("part") == part.name).group_by([*KEY, "paper"]).aggregate([])
 
     def _rows(
         self, frames: pa.Table, dataset: Literal["candidates", "objects"]
     ) -> dict[tuple[str, int], list[dict]]:
         """For each of these frames, its objects or their points, best object first."""
         columns, shown = _SHOWN[dataset]
-        names, by_frame = set(frames["part"].unique().to_pylist()), defaultdict(list)
-        for part in (part for part in self.results.parts if part.name in names):
-            wanted = frames.filter(pc.field("part") == part.name).group_by([*KEY, "paper"]).aggregate([])
+        by_frame = defaultdict(list)
+        for part, wanted in self._by_part(frames):
             rows = self.results.read(part, dataset, [*KEY, "object", *columns])
             rows = rows.filter(pc.field("source").isin(wanted["source"].unique()))
             rows = rows.join(wanted, KEY, join_type="inner", use_threads=False)
@@ -144,13 +161,36 @@ def with_pixels(
     for frame in frames:
         by_source[frame.source][frame.frame] = frame
     for source, waiting in by_source.items():
-        reason = changed = "the file has changed since it was scored"
+        reason, count = _CHANGED, len(waiting)
         try:
             for index, pixels in read_frames(storage.join(root, source), list(waiting), colour=True):
+                # Only now is the file open, and so safe from being replaced after the check.
+                if len(waiting) == count and not _is_unchanged(root, waiting[index]):
+                    break
                 frame = waiting.pop(index)
-                yield frame, pixels if pixels.shape[:2] == (frame.height, frame.width) else changed
+                yield frame, pixels if pixels.shape[:2] == (frame.height, frame.width) else _CHANGED
         except storage.NotFound:
-            reason = "the file is no longer in the archive"
+            reason = _GONE
         except (UnreadableSource, storage.Forbidden) as error:
             reason = str(error).removesuffix(".")
         yield from ((frame, reason) for frame in waiting.values())
+
+
+def changed_sources(root: str, frames: Iterable[FoundFrame]) -> dict[str, str]:
+    """The reason for each source that is gone, or is no longer what was scored."""
+    reasons = {}
+    for source, frame in {frame.source: frame for frame in frames}.items():
+        try:
+            if not _is_unchanged(root, frame):
+                reasons[source] = _CHANGED
+        except storage.NotFound:
+            reasons[source] = _GONE
+        except storage.Forbidden as error:
+            reasons[source] = str(error).removesuffix(".")
+    return reasons
+
+
+def _is_unchanged(root: str, frame: FoundFrame) -> bool:
+    """Format 1 knows a file only by its size and age, so it takes a copy on the word of --archive."""
+    verdict = is_as_scored(storage.join(root, frame.source), frame.scored)
+    return root != frame.scored_in if verdict is None else verdict

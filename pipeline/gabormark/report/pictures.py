@@ -11,7 +11,7 @@ Colour = tuple[int, int, int]
 
 TILE = (320, 200)
 BACKDROP = (24, 26, 30)
-WHITE, BLACK = (255, 255, 255), (0, 0, 0)
+WHITE, BLACK, YELLOW = (255, 255, 255), (0, 0, 0), (255, 220, 40)
 _SUBPIXEL_BITS = 4
 _GAP = 4
 
@@ -67,6 +67,14 @@ class Thumbnail:
         for start, end in zip(map(self._place, starts), map(self._place, ends), strict=True):
             if start and end:
                 cv2.line(self.pixels, start, end, WHITE, 1, cv2.LINE_AA, _SUBPIXEL_BITS)
+
+    def path(self, points: np.ndarray) -> None:
+        """A line through the points, (count, 2), with a ring at its start and a dot at its end."""
+        line = np.array([list(filter(None, map(self._place, points)))], np.int32)
+        for ink, width in (BLACK, 4), (YELLOW, 2):
+            cv2.polylines(self.pixels, list(line), False, ink, width, cv2.LINE_AA, _SUBPIXEL_BITS)
+        self.dots(points[:1], filled=False)
+        self.dots(points[-1:])
 
     def _place(self, point: np.ndarray) -> list[int] | None:
         if np.isnan(point).any():

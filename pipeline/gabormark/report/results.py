@@ -3,17 +3,25 @@
 import numpy as np
 import pyarrow as pa
 
-from gabormark.data.archive.source import is_video
 from gabormark.report import charts
 from gabormark.report.found import FoundFrame, FoundReader, with_pixels
+from gabormark.report.health.check import Health
 from gabormark.report.page import GalleryItem, render_page
+from gabormark.report.passes import Passes
 from gabormark.report.pictures import Thumbnail
 from gabormark.report.survey import GALLERIES, Survey
 
 _RUNS = 10
 
 
-def results_page(reader: FoundReader, survey: Survey, galleries: dict[str, list[GalleryItem]]) -> bytes:
+def results_page(
+    reader: FoundReader,
+    survey: Survey,
+    galleries: dict[str, list[GalleryItem]],
+    passes: Passes,
+    paths: list[GalleryItem],
+    health: Health | None,
+) -> bytes:
     manifest, tallies = reader.results.manifest, survey.tallies
     runs = [run for run in manifest.runs if run.frames]
     seconds = sum(run.seconds for run in runs)
@@ -26,6 +34,9 @@ def results_page(reader: FoundReader, survey: Survey, galleries: dict[str, list[
         manifest=manifest,
         has_objects=reader.has_objects,
         survey=survey,
+        passes=passes,
+        paths=paths,
+        health=health,
         runs=runs[-_RUNS:][::-1],
         speed=sum(run.frames for run in runs) / seconds if seconds else None,
         timeline=charts.timeline(periods, dated=dated) if len(periods.table) else None,
@@ -49,9 +60,8 @@ def draw_galleries(reader: FoundReader, survey: Survey, root: str | None) -> dic
 
 
 def _item(gallery: str, frame: FoundFrame, pixels: np.ndarray | str) -> GalleryItem:
-    title = f"{frame.source}, frame {frame.frame}" if is_video(frame.source) else frame.source
     if isinstance(pixels, str):
-        return GalleryItem(title, pixels, None)
+        return GalleryItem(frame.title, pixels, None)
     if frame.probabilities and len(frame.points):
         closest = -1 if gallery == "borderline" else 0
         thumbnail = Thumbnail.around(pixels, frame.points[closest])
@@ -64,4 +74,4 @@ def _item(gallery: str, frame: FoundFrame, pixels: np.ndarray | str) -> GalleryI
         )
     for points, visible in zip(frame.points, frame.visible, strict=True):
         thumbnail.dots(points, visible)
-    return GalleryItem(title, detail, thumbnail.pixels)
+    return GalleryItem(frame.title, detail, thumbnail.pixels)

@@ -76,7 +76,7 @@ class Survey:
     def _add(self, reader: FoundReader, part: Part, pictures: int) -> None:
         frames = reader.frames(part)
         for column, tally in self.tallies.items():
-            tally.add(_seconds(frames[column]) if column == "time" else frames[column], frames)
+            tally.add(seconds_of(frames[column]) if column == "time" else frames[column], frames)
         probabilities = reader.results.read(part, "objects", ["probability"])["probability"]
         self.probabilities += np.histogram(probabilities, _BINS, (0, 1))[0]
         self.failures = first_rows(self.failures, frames.filter(~_OK), BY_KEY, _FAILURES)
@@ -90,7 +90,7 @@ class Survey:
             )
 
 
-def _seconds(times: pa.ChunkedArray) -> pa.ChunkedArray:
+def seconds_of(times: pa.ChunkedArray) -> pa.ChunkedArray:
     """Since 1970. A time centuries away comes from a camera with no clock, and counts as unknown."""
     seconds = pc.divide(times.cast(pa.int64()).cast(pa.float64(), safe=False), 1e6)
     return pc.if_else(pc.less(pc.abs(seconds), _PLAUSIBLE_SECONDS), seconds, None)

@@ -1,0 +1,1 @@
+"""Which cameras are in trouble, judged by what is usual for each."""
