@@ -1,25 +1,35 @@
-"""One image at a time, in this process: `load(model).locate(image)`."""
+"""One image or one video at a time, in this process: `load(model).locate(image)` and `.track(video)`."""
 
 import os
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
+from pydantic import ValidationError
 
 from gabormark.data import storage
+from gabormark.data.archive.frames import Frame, frames_of
 from gabormark.data.archive.stills import UnreadableSource, decode_still, exif_time, to_grey
 from gabormark.data.catalog.catalog import Location, resolve
+from gabormark.data.catalog.entries import ArchiveEntry
 from gabormark.data.model_file.container import read_model
 from gabormark.errors import UsageError
+from gabormark.method.auto.model import AutoModel
 from gabormark.method.models.findings import Findings
 from gabormark.method.models.model import Model
+from gabormark.method.tracking.linking import link
+from gabormark.method.tracking.records import Moment
+from gabormark.method.tracking.tracker import Tracked, Tracker
 
 if TYPE_CHECKING:
     import pyarrow as pa
 
 MAX_TOP_K = 1000
+
+Image = Location | bytes | np.ndarray
 
 
 def check_ranking(top_k: int, min_confidence: float) -> None:
@@ -65,6 +75,15 @@ class Located:
         return DATASETS[dataset].table([frame], self._model)
 
 
+class Footage(NamedTuple):
+    """The rows that `score` would write for one video, as Arrow tables."""
+
+    candidates: "pa.Table"
+    objects: "pa.Table"
+    tracks: "pa.Table"
+    frames: "pa.Table"
+
+
 @dataclass(frozen=True)
 class Locator:
     """A loaded model. Use one in each thread."""
@@ -75,28 +94,117 @@ class Locator:
     def landmarks(self) -> tuple[str, ...]:
         return tuple(self.model.landmarks)
 
-    def locate(
-        self, image: Location | bytes | np.ndarray, *, top_k: int = 5, min_confidence: float = 0.0
-    ) -> Located:
+    def locate(self, image: Image, *, top_k: int = 5, min_confidence: float = 0.0) -> Located:
         """Find the landmarks in a path or URL, an image file's bytes, or a grey, RGB or RGBA array.
 
         Raises `UnreadableSource` where `score` would write a failed row.
         """
         check_ranking(top_k, min_confidence)
-        source = encoded = None
-        if isinstance(image, str | os.PathLike):
-            location = os.fspath(image)
-            source, encoded = location.rpartition("/")[2], storage.read_bytes(location)
-        elif isinstance(image, bytes | bytearray | memoryview):
-            encoded = bytes(image)
-        try:
-            grey = to_grey(np.asarray(image)) if encoded is None else decode_still(encoded)
-        except UnreadableSource as error:
-            raise UnreadableSource(f"Cannot read {source or 'the image'}: {error}.") from None
+        grey, source, encoded = _read(image)
         findings = self.model.find(grey, top_k=top_k, min_confidence=min_confidence)
         return Located(findings, grey.shape[1], grey.shape[0], source, self.model, encoded)
+
+    def track(
+        self,
+        video: Location | Iterable[Image],
+        *,
+        rate: float = 25.0,
+        every: int = 1,
+        each_frame: bool = False,
+        sizes: tuple[float, float] | None = None,
+        ignore: Sequence[Any] = (),
+        top_k: int = 5,
+        min_confidence: float = 0.0,
+    ) -> Footage:
+        """Follow the objects through a video at a path or URL, or through images that are `rate` a second.
+
+        The other options are those of `score` and of the catalog.
+        """
+        check_ranking(top_k, min_confidence)
+        if not isinstance(self.model, AutoModel):
+            raise UsageError("Only an `auto` model finds objects to track.")
+        if every < 1 or not 0 < rate < np.inf:
+            raise UsageError(f"`every` must be at least 1 and `rate` above 0, not {every} and {rate}.")
+        view = _checked_view(ignore, sizes)
+        model = self.model.sized(*view.sizes["*"]) if sizes else self.model.at_all_sizes
+        options: dict[str, Any] = {"top_k": top_k, "min_confidence": min_confidence, "each_frame": each_frame}
+        tracker = Tracker(model, ignore=view.ignore["*"], **options)
+        if isinstance(video, str | os.PathLike):
+            source, frames = _name(video), frames_of(os.fspath(video), every=every)
+        else:
+            source, frames = None, _as_frames(video, rate, every)
+        return _footage(model, tracker, source, frames, each_frame)
 
 
 def load(model: Location) -> Locator:
     """Load a model from a path, a URL or an `@name`. Neither Dask nor Prefect is imported."""
     return Locator(read_model(resolve(model, "models")))
+
+
+def _name(location: Location) -> str:
+    return os.fspath(location).rpartition("/")[2]
+
+
+def _read(image: Image) -> tuple[np.ndarray, str | None, bytes | None]:
+    """Its grey pixels, and if it is a file, its name and its bytes."""
+    source = encoded = None
+    if isinstance(image, str | os.PathLike):
+        source, encoded = _name(image), storage.read_bytes(os.fspath(image))
+    elif isinstance(image, bytes | bytearray | memoryview):
+        encoded = bytes(image)
+    try:
+        return to_grey(np.asarray(image)) if encoded is None else decode_still(encoded), source, encoded
+    except UnreadableSource as error:
+        raise UnreadableSource(f"Cannot read {source or 'the image'}: {error}.") from None
+
+
+def _checked_view(ignore: Sequence[Any], sizes: tuple[float, float] | None) -> ArchiveEntry:
+    """As the catalog checks them."""
+    try:
+        shapes = [np.asarray(shape).tolist() for shape in ignore]
+        return ArchiveEntry.model_validate(
+            {"path": ".", "ignore": {"*": shapes}, "sizes": {"*": sizes} if sizes else {}}
+        )
+    except ValidationError as error:
+        first = error.errors()[0]
+        raise UsageError(f"`{first['loc'][0]}`: {first['msg'].removeprefix('Value error, ')}.") from None
+
+
+def _as_frames(images: Iterable[Image], rate: float, every: int) -> Iterator[Frame]:
+    """They are copied, since a camera's reader may fill the same array again."""
+    if isinstance(images, bytes | bytearray | memoryview):
+        raise UsageError("A video must be given as a path or URL, or as its frames one by one.")
+    for index, image in enumerate(images):
+        if index % every == 0:
+            yield Frame(index, index / rate, None, None, _read(image)[0].copy())
+
+
+def _footage(
+    model: Model, tracker: Tracker, source: str | None, frames: Iterable[Frame], each_frame: bool
+) -> Footage:
+    from gabormark.data.results.rows import DATASETS, ScoredFrame
+    from gabormark.data.results.shots import marked, track_id, track_row
+
+    rows, tracked = {}, list[Tracked]()
+    for frame in frames:
+        width, height = (None, None) if frame.error else frame.size
+        facts = frame.index, frame.offset_seconds, None, frame.time, width, height
+        rows[frame.index] = ScoredFrame(source, *facts, error=frame.error)
+        if not frame.error:
+            moment = Moment(marked(source or "", 0), frame.index, frame.offset_seconds, frame.time)
+            tracked += tracker.add(frame.pixels if each_frame else frame.luma, moment)
+    if rows and not (tracked := tracked + tracker.finish()):
+        raise UnreadableSource(f"Cannot read {source}: {next(iter(rows.values())).error}.")
+    tracks, keys = link(tracker.shots)
+    reported = sorted((track for track in tracks if track.reported), key=lambda track: track.key)
+    ids = {track.key: track_id(track.key) for track in reported}
+    id_of = {number: ids.get(key) for (_, _, number), key in keys.items()}
+    for moment, findings, tracklets, quality, changed in tracked:
+        own = [id_of[number] for number in tracklets.tolist()]
+        rows[moment.frame] = rows[moment.frame]._replace(
+            findings=findings, quality=quality, changed=changed, track=own
+        )
+    names = dict.fromkeys(("source", "first_source", "last_source"), source)
+    summary = ScoredFrame(source, tracks=[track_row(track, None) | names for track in reported])
+    held = {name: [summary] if name == "tracks" else list(rows.values()) for name in Footage._fields}
+    return Footage(*(DATASETS[name].table(own, model) for name, own in held.items()))
