@@ -6,12 +6,14 @@ import cv2
 import numpy as np
 import pytest
 
+from gabormark.commands.convert_labels import convert_labels
 from gabormark.commands.export import export
 from gabormark.data import storage
 from gabormark.data.labels.read import read_labels
 from gabormark.data.labels.records import CORNERS
 from gabormark.data.results.rows import ScoredFrame
 from gabormark.errors import GabormarkError
+from tests.labels.snippets import blank_image
 from tests.report.planted import MARKUP, findings, plant
 
 FORMATS = ["coco", "label-studio"]
@@ -70,6 +72,7 @@ def test_label_studios_tasks_fit_the_interface_that_comes_with_them(
 
 
 def test_a_frame_that_looks_like_a_miss_comes_first_and_labelled_ones_are_left_out(score_scenes, tmp_path):
+    blank_image(tmp_path / "archive/miss.jpg", 99, 99)
     miss = ScoredFrame("miss.jpg", width=99, height=99, findings=findings(QUAD, score=7))
     scored = score_scenes(tmp_path, more=[miss])
     (tmp_path / "done.csv").write_text("image,landmark,x,y\narchive/north/b.jpg,top_left,1,2\n")
@@ -93,17 +96,74 @@ def test_the_paper_presets_first_candidates_are_its_prediction(format, ready_pap
         ScoredFrame(f"{name}.jpg", width=99, height=99, findings=findings(QUAD + score, score=score))
         for name, score in (("a", 2), ("b", 1))
     ]
+    for frame in frames:
+        blank_image(tmp_path / "archive" / frame.source, 99, 99)
     results = plant(tmp_path / "results", ready_paper_model, tmp_path / "archive", frames)
     labels = read_labels(export(results, tmp_path / "a.json", format=format, limit=1).location)
     assert (Path(labels.images[0].location).name, labels.points.tolist()) == ("b.jpg", (QUAD + 1).tolist())
 
 
-def test_an_export_replaces_only_an_export(scored, tmp_path):
-    for format in FORMATS * 2:
-        export(scored.results, tmp_path / "a.json", format=format)
-    (tmp_path / "a.json").write_text('{"images": []}')
-    with pytest.raises(GabormarkError, match="is not an export"):
-        export(scored.results, tmp_path / "a.json")
+@pytest.mark.parametrize("format", FORMATS)
+def test_an_export_replaces_only_an_untouched_export(format, scored, tmp_path):
+    for each in (*FORMATS, format):
+        summary = export(scored.results, tmp_path / "a.json", format=each)
+    for path in map(Path, filter(None, (summary.config, summary.location))):
+        corrected = path.read_text().replace("top_left", "nose", 1)
+        path.write_text(corrected)
+        with pytest.raises(GabormarkError, match=rf"{path.name} is there already"):
+            export(scored.results, tmp_path / "a.json", format=format)
+        assert path.read_text() == corrected
+
+
+def test_corrected_frames_of_a_video_are_not_offered_again(scored_clip, tmp_path):
+    first = export(scored_clip, tmp_path / "a.json", limit=2).location
+    convert_labels([first], tmp_path / "done/all.csv")
+    later = export(scored_clip, tmp_path / "b.json", without=tmp_path / "done/all.csv")
+    assert later.available == 3 and later.frames and not set(names(first)) & set(names(later.location))
+
+
+def test_label_studio_gets_no_point_off_the_image(score_scenes, tmp_path):
+    blank_image(tmp_path / "archive/edge.jpg", 80, 99)
+    scored = score_scenes(
+        tmp_path, more=[ScoredFrame("edge.jpg", width=80, height=99, findings=findings(QUAD, [0.1]))]
+    )
+    summary = export(scored.results, tmp_path / "a.json", format="label-studio", limit=1)
+    assert read_labels(summary.location).landmarks == ("bottom_left", "top_left")
+
+
+@pytest.mark.parametrize("copy", [False, True])
+def test_a_source_that_changed_since_it_was_scored_is_left_out(copy, scored, scenes, tmp_path):
+    Path(scored.archive, "north/b.jpg").write_bytes(scenes["north/a.jpg"].jpeg())
+    summary = export(scored.results, tmp_path / "a.json", copy_images=copy)
+    assert (summary.frames, list(summary.unreadable)) == (4, ["north/b.jpg"])
+    assert "north/b.jpg" not in names(summary.location)
+
+
+def test_label_studios_paths_start_at_its_document_root(scored, tmp_path):
+    summary = export(scored.results, tmp_path / "out/a.json", format="label-studio", document_root=tmp_path)
+    tasks = json.loads(Path(summary.location).read_text())
+    assert tasks[0]["data"]["image"] == "/data/local-files/?d=archive/north/b.jpg"
+    assert all(storage.exists(image.location) for image in read_labels(summary.location).images)
+    with pytest.raises(GabormarkError, match="below --document-root"):
+        export(scored.results, tmp_path / "b.json", format="label-studio", document_root=scored.archive)
+
+
+@pytest.mark.parametrize(("format", "copy"), [("coco", False), ("label-studio", False), ("coco", True)])
+def test_odd_names_pass_through_export_and_convert(format, copy, score_scenes, scenes, tmp_path):
+    odd, scene = ["a\rb.jpg", "a\\b.jpg", " a.jpg"], scenes["north/a.jpg"]
+    for name in odd:
+        storage.write_bytes(f"{tmp_path}/archive/{name}", scene.jpeg())
+    size = {"width": scene.pixels.shape[1], "height": scene.pixels.shape[0]}
+    scored = score_scenes(
+        tmp_path, more=[ScoredFrame(name, **size, findings=findings(QUAD, [0.1])) for name in odd]
+    )
+
+    exported = export(scored.results, tmp_path / "a.json", format=format, copy_images=copy, limit=3)
+    labels = read_labels(convert_labels([exported.location], tmp_path / "a.csv").location)
+
+    assert [storage.exists(image.location) for image in labels.images] == [True] * 3
+    assert copy or {image.name for image in labels.images} == {f"archive/{name}" for name in odd}
+    assert export(scored.results, tmp_path / "b.json", without=tmp_path / "a.csv").available == 5
 
 
 def test_results_with_no_frames_are_refused(ready_model, tmp_path):

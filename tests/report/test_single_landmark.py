@@ -13,6 +13,7 @@ from gabormark.data.labels.records import LabelSet
 from gabormark.data.labels.write import labels_csv
 from gabormark.data.results.rows import ScoredFrame
 from gabormark.report.rectify import Rectifier
+from tests.labels.snippets import blank_image
 from tests.report.planted import findings, plant
 
 
@@ -31,6 +32,7 @@ def test_labels_are_checked_measured_and_exported(small_sample, tmp_path, schedu
     assert evaluation.measures.within(0.10, rank=5) > 0.5
     points = np.array([[[10.0, 20.0]], [[50.0, 20.0]]])
     frame = ScoredFrame("a.jpg", width=99, height=99, findings=findings(points, [0.9, 0.8]))
+    blank_image(tmp_path / "archive/a.jpg", 99, 99)
     results = plant(tmp_path / "results", model, tmp_path / "archive", [frame])
     for format in ("coco", "label-studio"):
         read = read_labels(export(results, tmp_path / "a.json", format=format).location)

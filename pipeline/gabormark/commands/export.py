@@ -5,6 +5,7 @@ import posixpath
 from dataclasses import dataclass
 
 from gabormark.commands.options import ExportOptions
+from gabormark.commands.outputs import output_file
 from gabormark.commands.record import command
 from gabormark.data import storage
 from gabormark.data.archive.source import is_video
@@ -14,15 +15,16 @@ from gabormark.data.labels.predictions import (
     Predictions,
     as_coco,
     as_label_studio,
-    is_export,
+    is_untouched,
     label_studio_config,
+    sealed,
 )
 from gabormark.data.labels.read import read_labels
 from gabormark.data.results.results import open_results
 from gabormark.errors import GabormarkError, UsageError
-from gabormark.report.file_names import check_picture_folder, safe_path
-from gabormark.report.found import FoundFrame, FoundReader, needed_root, with_pixels
-from gabormark.report.pictures import encode
+from gabormark.report.copies import IMAGES_SUFFIX, LabelledFrames, copy_name, write_copy
+from gabormark.report.file_names import check_picture_folder
+from gabormark.report.found import FoundFrame, FoundReader, changed_sources, needed_root, with_pixels
 from gabormark.report.text import counted, unreadable_lines
 from gabormark.report.uncertain import least_certain
 
@@ -55,48 +57,58 @@ class ExportSummary:
 def export(options: ExportOptions) -> ExportSummary:
     """If any frame is from a video, the images are always written to a folder beside the file."""
     reader = FoundReader(open_results(options.results))
-    location, folder = storage.absolute(options.out), needed_root(reader.results, options.archive)
-    stem, extension = posixpath.splitext(location)
+    root = folder = needed_root(reader.results, options.archive)
+    stem, extension = posixpath.splitext(storage.absolute(options.out))
     if extension.lower() != ".json":
-        raise UsageError(f"--out takes a file whose name ends in .json, not {location}.")
-    if storage.exists(location) and not is_export(storage.read_bytes(location)):
-        raise UsageError(
-            f"{location} is there already, and is not an export of predictions. Name another file."
+        raise UsageError(f"--out takes a file whose name ends in .json, not {stem}{extension}.")
+    location = output_file(options.out, "--out", "an export as it was written", is_untouched)
+    config = None
+    if options.format == "label-studio":
+        config = output_file(
+            f"{stem}-interface.xml", "--out's", "an interface as it was written", is_untouched
         )
-    rows, available = least_certain(
-        reader, options.limit, _labelled_sources(options.without, folder) if options.without else ()
-    )
+    rows, available = least_certain(reader, options.limit, _labelled(options.without, root))
     if not rows:
-        raise GabormarkError(f"{reader.results.location} has no scored frame to export.")
-    frames, unreadable = reader.with_points(rows), dict[str, str]()
+        left = " that --without leaves" if options.without else ""
+        raise GabormarkError(f"{reader.results.location} has no scored frame to export{left}.")
+    frames = reader.with_points(rows)
     names = {(frame.source, frame.frame): frame.source for frame in frames}
     if options.copy_images or any(is_video(frame.source) for frame in frames):
-        root, folder = folder, f"{stem}-images"
-        copies = (f"{source}_{frame}.png" if is_video(source) else source for source, frame in names)
-        check_picture_folder(folder, reader.results, copies)
+        folder = stem + IMAGES_SUFFIX
+    document_root = storage.absolute(options.document_root).rstrip("/")
+    if config and not storage.is_url(folder) and not folder.startswith(f"{document_root}/"):
+        raise UsageError(
+            f"Label Studio serves only folders below --document-root, and the images are in {folder}."
+        )
+    if folder != root:
+        check_picture_folder(folder, reader.results, (copy_name(*frame) for frame in names))
         names, unreadable = _copy_images(frames, root, folder)
+    else:
+        unreadable = changed_sources(root, frames)
+        names = {frame: source for frame, source in names.items() if source not in unreadable}
+    if not names:
+        raise GabormarkError(" ".join([*unreadable_lines(unreadable), f"They were sought in {root}."]))
     images = [
         _predicted(frame, names[frame.source, frame.frame], certainty)
         for frame, certainty in zip(frames, rows["certainty"].to_pylist(), strict=True)
         if (frame.source, frame.frame) in names
     ]
     predictions = Predictions(reader.results.landmarks, options.kind, folder, images)
-    config = None if options.format == "coco" else f"{stem}-interface.xml"
     if config:
-        storage.write_bytes(config, label_studio_config(predictions))
-    document = (
-        as_label_studio(predictions, reader.results.model().identity) if config else as_coco(predictions)
-    )
-    storage.write_bytes(location, json.dumps(document, allow_nan=False).encode())
+        storage.write_bytes(config, sealed(label_studio_config(predictions)))
+    model = reader.results.model().identity
+    document = as_label_studio(predictions, model, document_root) if config else as_coco(predictions)
+    storage.write_bytes(location, sealed(json.dumps(document, allow_nan=False).encode()))
     objects = sum(len(image.points) for image in images)
     return ExportSummary(location, len(images), available, objects, folder, config, unreadable)
 
 
-def _labelled_sources(labels: Location, root: str) -> set[str]:
-    """An image may be in the archive, or be a copy under the same path in another folder."""
+def _labelled(labels: Location | None, root: str) -> LabelledFrames:
+    if not labels:
+        return LabelledFrames((), root)
     entry = open_labels(labels)
-    images = read_labels(entry.path, images=entry.images, kind=entry.kind).images
-    return {name for image in images for name in (image.name, image.location.removeprefix(f"{root}/"))}
+    read = read_labels(entry.path, images=entry.images, kind=entry.kind or "*", strict=False)
+    return LabelledFrames(read.images, root)
 
 
 def _copy_images(frames: list[FoundFrame], root: str, folder: str) -> tuple[_Names, dict[str, str]]:
@@ -105,15 +117,8 @@ def _copy_images(frames: list[FoundFrame], root: str, folder: str) -> tuple[_Nam
     for frame, pixels in with_pixels(root, frames):
         if isinstance(pixels, str):
             unreadable[frame.source] = pixels
-            continue
-        if is_video(frame.source):
-            name, data = f"{safe_path(frame.source)}_{frame.frame}.png", encode(pixels, ".png")
         else:
-            name, data = safe_path(frame.source), storage.read_bytes(storage.join(root, frame.source))
-        storage.write_bytes(storage.join(folder, name), data)
-        names[frame.source, frame.frame] = name
-    if not names:
-        raise GabormarkError(" ".join([*unreadable_lines(unreadable), f"They were sought in {root}."]))
+            names[frame.source, frame.frame] = write_copy(root, frame.source, frame.frame, pixels, folder)
     return names, unreadable
 
 

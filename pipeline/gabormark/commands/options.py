@@ -400,6 +400,9 @@ class ExportOptions(ShowsResults, ListsUnreadable):
     )
     copy_images: Annotated[bool, Option("Copy the images to a folder beside the file.")] = False
     kind: Annotated[str, Option("What the tool should call the object.", "NAME")] = "object"
+    document_root: Annotated[
+        Location, Option("Label Studio's LOCAL_FILES_DOCUMENT_ROOT, where its paths start.", "DIR")
+    ] = "/"
 
 
 # In the order of --help: the words of each command, the name of its module and function, and its record.

@@ -9,12 +9,13 @@ from gabormark.commands.record import command
 from gabormark.data import storage
 from gabormark.data.archive.frames import read_frames
 from gabormark.data.archive.listing import Archive, Listing
-from gabormark.data.archive.source import is_hidden, is_video
+from gabormark.data.archive.source import is_video
 from gabormark.data.archive.stills import UnreadableSource
 from gabormark.data.catalog.catalog import open_archive
 from gabormark.engine.progress import show_progress
-from gabormark.errors import GabormarkError, UsageError
-from gabormark.report.copies import write_copy
+from gabormark.errors import GabormarkError
+from gabormark.report.copies import copy_name, write_copy
+from gabormark.report.file_names import check_outside_archive
 from gabormark.report.text import counted
 from gabormark.report.varied import Sketch, most_varied, sample_sources, sketches
 
@@ -43,9 +44,6 @@ class PickSummary:
 @command(PickFramesOptions)
 def pick_frames(options: PickFramesOptions) -> PickSummary:
     archive, folder = open_archive(options.archive), storage.absolute(options.out)
-    below = f"{folder}/".removeprefix(archive.root.rstrip("/") + "/")
-    if below != f"{folder}/" and not is_hidden(below) and (archive.glob is None or "/" in archive.glob):
-        raise UsageError(f"{folder} is in the archive, where `score` would take it in. Choose another --out.")
     candidates, unreadable = _look(archive, options.limit)
     if not candidates:
         cause = next((f" {source}: {reason}." for source, reason in unreadable.items()), "")
@@ -53,6 +51,8 @@ def pick_frames(options: PickFramesOptions) -> PickSummary:
     chosen = defaultdict(list)
     for sketch in most_varied(archive, candidates, options.limit):
         chosen[sketch.source].append(sketch.frame)
+    copies = (copy_name(source, frame) for source, frames in chosen.items() for frame in frames)
+    check_outside_archive(folder, archive.root, archive.glob, copies)
     names = [
         write_copy(archive.root, source, frame, pixels, folder)
         for source, frames in chosen.items()

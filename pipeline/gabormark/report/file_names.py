@@ -33,9 +33,13 @@ def _safe_name(name: str) -> str:
 def check_picture_folder(folder: str, results: Results, names: Iterable[str]) -> None:
     """Refuse to write these pictures where `score` would take them in, or a dataset's readers meet them."""
     assert results.manifest.archive
-    real, root, glob = _real(folder), _real(results.archive_root), results.manifest.archive.glob
-    if real.startswith(tuple(f"{_real(results.location)}{name}/" for name in (*SCHEMAS, STATE))):
+    if _real(folder).startswith(tuple(f"{_real(results.location)}{name}/" for name in (*SCHEMAS, STATE))):
         raise UsageError(f"{folder} is among the results' own files. Choose another --out.")
+    check_outside_archive(folder, results.archive_root, results.manifest.archive.glob, names)
+
+
+def check_outside_archive(folder: str, root: str, glob: str | None, names: Iterable[str]) -> None:
+    real, root = _real(folder), _real(root)
     is_taken = re.compile(glob_translate(glob or "**")).match
     inside = (path.removeprefix(root) for name in names if (path := real + name).startswith(root))
     if any(is_taken(name) and not is_hidden(name) for name in inside):
