@@ -1,6 +1,7 @@
-"""A million small frames, reruns on large results, and what a batch costs the scheduler and the client."""
+"""A million small frames, reruns on large results, the cost of coordination, and ten hours of video."""
 
 import argparse
+import io
 import os
 import tempfile
 import time
@@ -11,6 +12,7 @@ from itertools import islice
 from pathlib import Path
 from unittest.mock import patch
 
+import av
 import cv2
 import numpy as np
 import psutil
@@ -26,6 +28,7 @@ from gabormark.data.results.journal import in_threads
 from gabormark.data.results.results import open_results
 from gabormark.engine.runner import batches
 from gabormark.sample import render_frame
+from gabormark.sample.video import RATE, encoded, planned_passes, render_video
 from tests import servers
 
 PATTERN = "{camera}/%Y-%m-%d/%H%M%S"
@@ -156,14 +159,57 @@ def coordination(model: Path, folder: Path, pictures: list[bytes], count: int, f
     return rows
 
 
+def repeated(clip: bytes, times: int, path: Path) -> Path:
+    """One long video, made without encoding it again."""
+    with av.open(path, "w") as out:
+        stream, offset = None, 0
+        for _ in range(times):
+            with av.open(io.BytesIO(clip)) as source:
+                stream = stream or out.add_stream_from_template(source.streams.video[0])
+                for packet in filter(lambda packet: packet.size, source.demux(video=0)):
+                    packet.pts, packet.dts, packet.stream = packet.pts + offset, packet.dts + offset, stream
+                    out.mux(packet)
+                offset += source.streams.video[0].duration
+    return path
+
+
+def long_video(model: Path, folder: Path, hours: float) -> list[Row]:
+    """Steady traffic in one file, for a tenth of the hours and for all of them."""
+    passes, seconds = planned_passes(5, size := (320, 240), (5,))
+    clip = encoded(frame.pixels for frame in render_video(passes, range(seconds * RATE), size))
+    runs = []
+    for times in max(round(hours * 360 / seconds), 1), round(hours * 3600 / seconds):
+        video, out = repeated(clip, times, folder / f"{times}.mp4"), folder / f"tracks{times}"
+        runs.append(measure(*GABORMARK, "score", model, video, "--out", out))
+        check_count(out, times * seconds * RATE)
+    tracks = sum(map(len, open_results(str(out)).stream("tracks", ["track"])))
+    rows = [
+        Row(
+            f"{hours:g} hours of video", f"{runs[1].seconds:.0f} s, {tracks:,} tracks of {5 * times:,} passes"
+        )
+    ]
+    for who in "client", "worker":
+        tenth, whole = (getattr(run, f"{who}_memory") for run in runs)
+        rows.append(
+            at_most(
+                f"a {who}'s memory, against {tenth:.0f} MB for a tenth of it",
+                whole,
+                1.25 * tenth,
+                "{:.0f} MB",
+            )
+        )
+    return rows
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--frames", type=int, default=1_000_000)
     parser.add_argument("--s3-days", type=int, default=3, help=f"how many of the {DAYS} days to put on S3")
     parser.add_argument("--batches", type=int, default=1000)
     parser.add_argument("--frame-ms", type=float, default=5, help="what a real frame costs a worker")
+    parser.add_argument("--hours", type=float, default=10, help="of video")
     parser.add_argument("--model", type=Path, help="by default, one trained on the sample")
-    parser.add_argument("--only", choices=["disk", "s3", "batches"], action="append")
+    parser.add_argument("--only", choices=["disk", "s3", "batches", "video"], action="append")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
@@ -172,6 +218,7 @@ def main() -> None:
             "disk": lambda: on_disk(*given, options.frames),
             "s3": lambda: on_s3(*given, options.frames, options.s3_days),
             "batches": lambda: coordination(*given, options.batches, options.frame_ms),
+            "video": lambda: long_video(given[0], folder, options.hours),
         }
         rows = [row for part in options.only or parts for row in parts[part]()]
     finish(rows)
