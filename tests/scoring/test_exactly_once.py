@@ -194,6 +194,12 @@ def test_a_lost_file_is_named_and_mended(run, archive, out, fill, undisturbed, t
     assert run(archive, out).lines() == [f"Nothing new was scored: {out}", "Sources already scored: 7"]
 
 
+def test_a_lost_file_is_mended_on_s3(run, archive, s3, undisturbed):
+    run(archive, s3)
+    storage.delete(f"{s3}/objects/{files_of(s3, 'objects')[-1]}")
+    assert run(archive, s3).frames == 6 and read_all(s3) == undisturbed(archive)
+
+
 def test_what_cannot_be_mended_is_counted_and_keeps_its_other_rows(run, archive, out):
     run(archive, out)
     next(Path(out, "candidates").glob("undated*")).unlink()

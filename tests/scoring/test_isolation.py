@@ -85,6 +85,14 @@ def test_a_read_that_stalls_is_left_for_the_next_run(run, archive, out):
     assert run(archive, out).frames == 1
 
 
+def test_a_video_that_stalls_is_left_and_one_that_spins_fails(run, out, tmp_path):
+    (archive := tmp_path / "a").mkdir()
+    for name in "hang.mp4", "spin.mp4":
+        write_video(archive / name, 30)
+    assert run(archive, out).postponed == 1
+    assert list(errors(out)) == [("spin.mp4", frame) for frame in range(25, 30)]
+
+
 def test_an_archive_that_goes_away_is_a_failure(run, archive, out, fill):
     with ThreadPoolExecutor(1) as thread:
         summary = thread.submit(run, fill(archive, ["wait.jpg", "x.jpg"]), out)

@@ -1,6 +1,7 @@
 """What a run writes."""
 
 import shutil
+from dataclasses import replace
 from datetime import UTC, datetime
 
 import cv2
@@ -14,9 +15,11 @@ from threadpoolctl import threadpool_limits
 
 import gabormark
 from gabormark.commands.score import score
+from gabormark.commands.status import status
 from gabormark.data import storage
 from gabormark.data.archive import listing
 from gabormark.data.archive.stills import UnreadableSource, decode_still
+from gabormark.data.model_file.container import read_model, write_model
 from gabormark.engine.runner import dispatch
 from gabormark.errors import GabormarkError, UsageError
 from tests.archive.videos import one_pass, write_video
@@ -151,6 +154,25 @@ def test_all_that_shapes_a_row_is_in_the_lineage(run, fill, catalog, out, tmp_pa
     assert run("@cameras", out, on_change="rescore").sources == 1
     run("@cameras", tmp_path / "fresh")
     assert before != read_all(out) == read_all(tmp_path / "fresh")
+
+
+def test_a_survey_widens_only_the_camera_that_needs_it(model, scheduler, catalog, picture, out, tmp_path):
+    wide = write_model(
+        replace(model := read_model(str(model)), wider_sizes=(model.sizes[0], 400)), path := f"{tmp_path}/m"
+    )
+    large = cv2.imencode(".jpg", cv2.resize(decode_still(picture(1)), None, fx=4, fy=4))[1].tobytes()
+    storage.write_bytes(f"{tmp_path}/a/near/2026-03-01/120000.jpg", large)
+    storage.write_bytes(f"{tmp_path}/a/far/2026-03-01/120000.jpg", picture(1))
+    score(path, catalog(tmp_path / "a"), out, scheduler=scheduler)
+    assert {each.name: each.sizes for each in status(out).cameras} == {
+        "far": wide.sizes,
+        "near": wide.all_sizes,
+    }
+    storage.write_bytes(f"{tmp_path}/a/near/2026-03-01/130000.jpg", large)
+    score(path, "@cameras", out, scheduler=scheduler)
+    score(path, "@cameras", tmp_path / "given", sizes=wide.sizes, scheduler=scheduler)
+    for results, count in (out, 2), (tmp_path / "given", 0):
+        assert sum(row["x_max"] - row["x_min"] > 200 for row in rows_of(results, "objects")) == count
 
 
 def test_a_misspelt_camera_is_named(run, fill, catalog, out, tmp_path):

@@ -2,6 +2,7 @@
 
 import os
 import shutil
+from collections import Counter
 from datetime import UTC, datetime, timedelta
 
 import pytest
@@ -102,24 +103,32 @@ def test_a_file_that_is_moved_to_another_camera_is_that_cameras(run, fill, catal
     ] * 2
 
 
-def test_a_loop_recorder_loses_no_recording(run, archive, out, fill):
-    record(archive / "loop.mkv", 10)
-    run(archive, out)
-    record(fill(archive, ["0.jpg"], first=7) / "loop.mkv", 11)
-    summary = run(archive, out)
+def test_a_loop_recorder_loses_no_recording(run, fill, anywhere, tmp_path):
+    archive, out = f"{anywhere}/in", f"{anywhere}/out"
+    for turn, hour in enumerate((10, 11, 10, 12)):  # its clock is reset once
+        storage.write_bytes(f"{archive}/loop.mkv", record(tmp_path / "a.mkv", hour, 3 + turn).read_bytes())
+        summary = run(fill(archive, ["latest.jpg"], first=turn), out)
     assert summary.events == {"retired": 1, "replaced": 1} and "were replaced: 1" in "".join(summary.lines())
-    hours = {(row["source"], row["time"].hour) for row in rows_of(out) if row["time"]}
-    assert hours == {("loop.mkv@20260301T100000Z", 10), ("loop.mkv", 11)}
-    assert len(rows_of(out)) == 6 + 2 * 12 and run(archive, out).sources == 0
+    assert Counter(row["source"] for row in rows_of(out)) == {
+        "latest.jpg": 1,
+        "loop.mkv@20260301T100000Z": 3,
+        "loop.mkv@20260301T110000Z": 4,
+        "loop.mkv@20260301T100000Z+": 5,
+        "loop.mkv": 6,
+    }
+    assert run(archive, out).sources == 0
 
 
-def test_a_recording_that_is_moved_as_its_name_is_reused_counts_once(run, archive, out):
-    record(archive / "loop.mkv", 10)
-    run(archive, out)
-    (archive / "loop.mkv").rename(archive / "old.mkv")
-    record(archive / "loop.mkv", 11)
-    run(archive, out)
-    assert sources(out)[6:] == ["loop.mkv", "old.mkv"] and len(rows_of(out)) == 6 + 2 * 12
+def test_recordings_that_are_renamed_in_turn_count_once(run, out, tmp_path):
+    (archive := tmp_path / "a").mkdir()
+    for hour in 10, 11, 12, 13:
+        for number in 1, 0:
+            if (archive / f"{number}.mkv").exists():
+                (archive / f"{number}.mkv").rename(archive / f"{number + 1}.mkv")
+        record(archive / "0.mkv", hour, 3)
+        assert run(archive, out).sources == 1
+    hours = Counter((row["source"], row["time"].hour) for row in rows_of(out))
+    assert hours == {("0.mkv", 13): 3, ("1.mkv", 12): 3, ("2.mkv", 11): 3, ("2.mkv@20260301T100000Z", 10): 3}
 
 
 def test_a_file_that_turns_unreadable_keeps_its_rows(run, archive, out):

@@ -51,10 +51,11 @@ class ScoreSummary(RunSummary):
     tracks: int = 0  # in all of the results
     events: Counter[str] = field(default_factory=Counter)  # how many known sources were moved, replaced, …
     lost: int = 0  # sources whose rows were in a damaged file, and could not be scored again
+    has_no_media: bool = False  # whether the archive has only ever had files of other types
 
     @property
     def is_incomplete(self) -> bool:
-        return super().is_incomplete or bool(self.lost)
+        return bool(self.failed or self.lost or self.has_no_media)
 
     def lines(self) -> list[str]:
         events = [f"{text}: {self.events[name]:,}" for name, text in _EVENTS.items() if self.events[name]]
@@ -124,6 +125,7 @@ def score(options: ScoreOptions) -> ScoreSummary:
             ScoreSummary.of(out, outcome, workers, started),
             tracks=sum(part.rows.get("tracks", 0) for part in lease.manifest.parts),
             events=outcome.events,
+            has_no_media=bool(outcome.ignored and not lease.manifest.parts),
             lost=(lost := Results(out, lease.manifest).ledger().count_lost() if damaged else 0),
             warnings=(*_unknown_cameras(archive, outcome), *_damage_notes(damaged, lost)),
         )
@@ -137,8 +139,8 @@ def _run(
     """What was done, by how many workers, and the files of the results that were found damaged."""
     damaged, passes, workers = repair(lease), list[Outcome](), 0
     while True:
-        job, publisher = replace(job_for(lease.manifest), staging=lease.staging), Publisher(lease)
-        runner = Runner(replace(job, retry_failed=False) if passes else job, publisher)
+        job = replace(job_for(lease.manifest), staging=lease.staging)
+        runner = Runner(replace(job, retry_failed=False) if passes else job, Publisher(lease))
         try:
             passes.append(runner.run("Scoring frames", options.workers, options.scheduler))
         except DamagedPart as error:
@@ -147,13 +149,14 @@ def _run(
             damaged += more
             continue
         workers = max(workers, runner.workers)
-        if not publisher.has_moved or len(passes) == MOST_PASSES:
+        if not passes[-1].events.keys() & {"moved", "deferred"} or len(passes) == MOST_PASSES:
             break
     total = passes[0]
     for later in passes[1:]:  # each has listed the same archive
         work = "sources", "frames", "objects", "failed", "failures", "surveyed"
         total.add(Outcome(**{name: getattr(later, name) for name in work}))
         total.unreached = later.unreached
+        total.events += Counter(moved=later.events["moved"])
     return total, workers, damaged
 
 

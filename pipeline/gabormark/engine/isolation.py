@@ -24,10 +24,15 @@ from gabormark.errors import GabormarkError
 DEATHS_TO_BLAME_A_STEP = 2  # one may be an operator's kill, or another program's hunger for memory
 DEATHS_OUTSIDE_STEPS = 4
 _LONGEST_STEP_NAME = 1 << 14
+_TOO_LONG = "it ran past the time limit (--timeout)"
 
 
 class Fatal(Exception):
     """The step killed its process each time that it ran."""
+
+
+class Stall(Fatal):
+    """The step ran out of time while it mostly waited for storage."""
 
 
 def pack(function: Callable[..., Any], *arguments: Any) -> bytes:
@@ -91,7 +96,9 @@ def run_isolated(call: bytes) -> bytes:
 
 def _cause(status: int) -> str:
     if status == -signal.SIGALRM:
-        return "it ran past the time limit (--timeout)"
+        return _TOO_LONG
+    if status == -signal.SIGPROF:
+        return "it kept a core busy past the time limit (--timeout)"
     if status == -signal.SIGKILL:
         return "its process was killed, perhaps for lack of memory"
     return f"it crashed its process ({signal.strsignal(-status) if status < 0 else f'exit status {status}'})"
@@ -107,16 +114,23 @@ _watch = _Watch()
 
 
 @contextmanager
-def watched(step: str, seconds: float) -> Iterator[None]:
-    """In the child: blame a death on this step. The kernel keeps the time, so even a loop in C is ended."""
-    if step in _watch.fatal:
-        raise Fatal(_watch.fatal[step])
+def watched(step: str, seconds: float, *, reads: bool = False) -> Iterator[None]:
+    """In the child: blame a death on this step. The kernel keeps the time, so even a loop in C is ended.
+
+    A step that `reads` from storage raises `Stall`, unless it used a core for half of the time.
+    """
+    if cause := _watch.fatal.get(step):
+        raise (Stall if reads and cause == _TOO_LONG else Fatal)(cause)
     os.pwrite(_watch.trace, step.encode() + b"\0", 0)
     signal.setitimer(signal.ITIMER_REAL, seconds)
+    if reads:
+        signal.setitimer(signal.ITIMER_PROF, seconds / 2)
     try:
         yield
     finally:
         signal.setitimer(signal.ITIMER_REAL, 0)
+        if reads:
+            signal.setitimer(signal.ITIMER_PROF, 0)
         os.pwrite(_watch.trace, b"\0", 0)
 
 
@@ -140,7 +154,8 @@ def serve() -> None:
         os._exit(0)
 
     sys.meta_path.insert(0, _NoPandas)
-    signal.signal(signal.SIGALRM, signal.SIG_DFL)
+    for timer in signal.SIGALRM, signal.SIGPROF:
+        signal.signal(timer, signal.SIG_DFL)
     threading.Thread(target=listen, daemon=True).start()
     with suppress(BrokenPipeError), os.fdopen(take_standard_output(), "wb") as parent:
         while True:

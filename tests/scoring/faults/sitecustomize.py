@@ -24,6 +24,10 @@ def _misbehave(location):
         os.kill(os.getpid(), signal.SIGSEGV)
     if name.startswith("hang"):
         _hang(location)
+    if name.startswith("spin"):
+        signal.setitimer(signal.ITIMER_PROF, min(signal.getitimer(signal.ITIMER_PROF)[0], 0.01))
+        while True:
+            pass
     if name.startswith("wait"):
         Path(f"{location}.waiting").touch()
         while not Path(f"{location}.go").exists():

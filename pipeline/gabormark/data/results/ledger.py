@@ -198,6 +198,9 @@ class Ledger:
                 return list(self._held(*self._entries_of(keys)).values())
         return []
 
+    def has_name(self, name: str) -> bool:
+        return bool(len(self._entries_of(_digests([name]))[0]))
+
     def has_origin(self, origin: int) -> bool:
         return bool(len(self._where("origin", origin)))
 

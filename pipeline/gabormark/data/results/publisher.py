@@ -25,13 +25,9 @@ Call = Callable[[], list[Built]]
 
 
 class Publisher:
-    """Gathers pieces and amendments. `plan` and `commit` take one step, and it is true while any is left.
-
-    `has_moved` says that a source was found under a new name, which may leave more to score.
-    """
+    """Gathers pieces and amendments. `plan` and `commit` take one step, and it is true while any is left."""
 
     def __init__(self, lease: Lease) -> None:
-        self.has_moved = False
         self._lease = lease
         self._pieces: list[Piece] = []
         self._amendments: dict[Key, Amendment] = {}
@@ -82,9 +78,11 @@ class Publisher:
         return [part for part in self._lease.manifest.parts if part.is_format_1]
 
     def _amend(self, amendment: Amendment) -> None:
-        """Workers decide apart, so two files may both claim to be a source, or a claim may come too late."""
+        """Workers decide apart, so two files may both claim to be a source, or a claim may come too late.
+
+        Such a claim is dropped, and the next pass over the archive finds the file as new.
+        """
         key, event = amendment.key, amendment.event
-        self.has_moved |= event == "moved"
         if key in self._vacated:
             if event != "moved" or not (retired := self._vacated[key]):
                 return

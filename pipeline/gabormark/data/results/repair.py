@@ -27,7 +27,9 @@ def repair(lease: Lease, suspects: Collection[str] = ()) -> list[str]:
         doubtful = [
             table
             for table, size in found.items()
-            if part.name in suspects or not size or size != part.file_bytes.get(table, size)
+            if (part.name in suspects and part.rows[table])
+            or not size
+            or size != part.file_bytes.get(table, size)
         ]
         if lost := [table for table in doubtful if not (found[table] and _is_whole(results, part, table))]:
             _give_up(lease, part, lost)

@@ -17,7 +17,7 @@ from gabormark.data.archive.stills import UnreadableSource
 from gabormark.data.cubes.reader import CubeRow
 from gabormark.data.results.content import content_of, read_content
 from gabormark.data.results.manifest import Sizes
-from gabormark.engine.isolation import Fatal, watched
+from gabormark.engine.isolation import Fatal, Stall, watched
 from gabormark.engine.runner.job import Glance, Job, Outcome, Pending, Stepped, Stretch, Unreached, not_shared
 from gabormark.engine.runner.shards import Shard, spread
 
@@ -93,7 +93,7 @@ class Reader:
         @cache
         def plan() -> list[Span]:
             try:
-                with _blaming_file(f"split {name}", _patience(video.source, job)):
+                with self._decoding(f"split {name}", video.source):
                     return plan_video(self._archive, name, every=job.every, frames=job.span_frames)
             except Fatal as error:
                 return [Span(0, 0, job.every, None, damage=str(error))]
@@ -170,7 +170,19 @@ class Reader:
             with watched(f"read {source.name}", _patience(source, self._job)):
                 yield
         except Fatal as error:
-            raise Stalled(f"Cannot read {self._archive.location_of(source.name)}: {error}.") from None
+            raise self._stalled(source, error) from None
+
+    @contextmanager
+    def _decoding(self, step: str, source: Source) -> Iterator[None]:
+        """A video is read as it is decoded, so either the file or the storage may be to blame."""
+        try:
+            with _blaming_file(step, _patience(source, self._job), reads=True):
+                yield
+        except Stall as error:
+            raise self._stalled(source, error) from None
+
+    def _stalled(self, source: Source, error: Fatal) -> Stalled:
+        return Stalled(f"Cannot read {self._archive.location_of(source.name)}: {error}.")
 
     def _still(self, pending: Pending, fetch: Future[bytes] | None) -> Iterator[Stretch]:
         source = pending.source
@@ -207,14 +219,14 @@ class Reader:
             yield from self._stepped(pending, stretch, self._archive.camera_of(pending.source.name))
 
     def _decoded(self, source: Source, span: "Span") -> Iterator[Frame]:
-        name, seconds = source.name, _patience(source, self._job)
+        name = source.name
         if span.damage and span.first == span.stop:
             yield self._failed(source, span.stop, span.damage)
             return
         frames, due = video_frames(self._archive, name, span), span.first
         while True:
             try:
-                with _blaming_file(f"decode {span.first} {due} {name}", seconds):
+                with self._decoding(f"decode {span.first} {due} {name}", source):
                     frame = next(frames, None)
             except Fatal as error:  # the frames up to the next keyframe depend on this one
                 lost = [index for index in span.wanted() if index >= due] or [due]
@@ -260,9 +272,9 @@ class Reader:
 
 
 @contextmanager
-def _blaming_file(step: str, seconds: float) -> Iterator[None]:
+def _blaming_file(step: str, seconds: float, *, reads: bool = False) -> Iterator[None]:
     """A crash, a hang and an error that nobody foresaw all raise `Fatal`."""
-    with watched(step, seconds):
+    with watched(step, seconds, reads=reads):
         try:
             yield
         except (storage.StorageError, OSError):

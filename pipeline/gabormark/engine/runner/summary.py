@@ -22,7 +22,6 @@ class RunSummary:
     skipped: int
     ignored: int
     ignored_types: tuple[str, ...]  # their extensions, the commonest first
-    has_no_media: bool  # whether there were files, and all were ignored
     warnings: tuple[str, ...] = ()
 
     @classmethod
@@ -39,7 +38,6 @@ class RunSummary:
             unreadable=len(outcome.unreadable),
             failures=(*outcome.failures, *errors[:FAILURES_SHOWN], *outcome.unreadable[:FAILURES_SHOWN]),
             ignored_types=tuple(name for name, _ in outcome.ignored_types.most_common(FAILURES_SHOWN)),
-            has_no_media=bool(outcome.ignored and not (outcome.listed or outcome.skipped)),
             **{
                 name: getattr(outcome, name)
                 for name in ("sources", "frames", "objects", "skipped", "ignored")
@@ -48,7 +46,7 @@ class RunSummary:
 
     @property
     def is_incomplete(self) -> bool:
-        return bool(self.failed or self.has_no_media)
+        return bool(self.failed)
 
     def notes(self, done: str) -> list[str]:
         """The lines on what was left out."""

@@ -94,7 +94,16 @@ class Holdings:
         source, held = pending.source, pending.filing.held
         rows = self._rows_of(held)
         if rows and rows.start and glance.frames and self._is_another_recording(rows, glance.start, held):
-            _amend(outcome, "retired", held, f"{source.name}@{rows.start:%Y%m%dT%H%M%SZ}")
+            name = f"{source.name}@{rows.start:%Y%m%dT%H%M%SZ}"
+            while self.ledger.has_name(name):  # a clock that is reset gives the same start again
+                name += "+"
+            _amend(outcome, "retired", held, name)
+            if self.ledger.lookalikes(
+                source, pending.filing.content, stamp_digest(self._archive, source.name)
+            ):
+                # Recordings are being renamed in turn. Once its name is free, it is found as one that moved.
+                outcome.events["deferred"] += 1
+                return None
             return pending._replace(filing=pending.filing._replace(held=None))
         if rows and glance.damage and glance.frames < rows.stop:
             version = version_digest(source.version)
