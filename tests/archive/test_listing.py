@@ -1,3 +1,4 @@
+import errno
 import os
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
@@ -8,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from gabormark.data import storage
-from gabormark.data.archive.listing import Archive, Listing
+from gabormark.data.archive.listing import Archive, Listing, files_in
 from gabormark.data.archive.pattern import PathPattern, Window
 from gabormark.errors import GabormarkError
 
@@ -42,7 +43,7 @@ def test_folder_gives_its_media_and_counts_the_rest(anywhere):
     sources = Listing(Archive.at(anywhere))
     found = {source.name: source for source in sources}
     assert sorted(found) == ["B.JPG", "a.jpg", "x/c.mp4", "x/y/d.jpg", "день 1/写真 #2%.png"]
-    assert sources.ignored == 3
+    assert (sources.ignored, sources.ignored_types, sources.unreadable) == (3, {".txt": 1}, [])
     assert [name for name, source in found.items() if source.is_video] == ["x/c.mp4"]
     assert all(storage.read_bytes(sources.archive.location_of(name)) == b"x" for name in found)
 
@@ -95,7 +96,51 @@ def test_links_are_followed_but_loops_pipes_and_broken_names_are_not(tmp_path):
     (archive / "gone.jpg").symlink_to(tmp_path / "nothing")
     os.mkfifo(archive / "pipe.jpg")
     Path(os.fsdecode(bytes(archive) + b"/\xe4.jpg")).touch()
-    assert listed(Archive.at(str(archive))) == ["a.jpg", "linked/b.jpg"]
+    (archive / "latest").symlink_to("latest")
+    (archive / "stale.jpg").symlink_to("deleted.jpg")
+    listing = Listing(Archive.at(str(archive)))
+    assert sorted(source.name for source in listing) == ["a.jpg", "linked/b.jpg"]
+    named = sorted(sentence.partition("archive/")[2] for sentence in listing.unreadable)
+    assert [sentence.partition(":")[0] for sentence in named] == ["\\udce4.jpg'", "gone.jpg", "latest"]
+
+
+@pytest.mark.parametrize("files_a_turn", [1, 100])
+def test_a_file_that_links_lead_to_is_listed_once(tmp_path, monkeypatch, files_a_turn):
+    monkeypatch.setattr("gabormark.data.archive.listing.FILES_A_TURN", files_a_turn)
+    fill(str(tmp_path), ["in/0301/a.jpg", "in/0301/b.jpg", "in/.store/c", "disk/0302/d.jpg", "far/e.jpg"])
+    links = {
+        "in/today": "0301",
+        "in/latest.jpg": "today/b.jpg",
+        "in/c.jpg": ".store/c",
+        "in/north": "../disk",
+        "in/a_day": "../disk/0302",
+        "in/same": "../disk",
+        "disk/today": "0302",
+        "in/0301/far": "../../far",
+        "in/up": "..",
+    }
+    for link, target in links.items():
+        (tmp_path / link).symlink_to(target)
+    once = ["0301/a.jpg", "0301/b.jpg", "0301/far/e.jpg", "c.jpg", "north/0302/d.jpg"]
+    assert listed(Archive.at(f"{tmp_path}/in")) == once
+    assert listed(Archive.at(f"{tmp_path}/in/t*/*.jpg")) == ["today/a.jpg", "today/b.jpg"]
+    assert listed(Archive.at(f"{tmp_path}/in/latest.jpg")) == ["latest.jpg"]
+    assert "today/a.jpg" in files_in(f"{tmp_path}/in", ".jpg")
+
+
+def test_an_unreadable_folder_costs_only_itself(tmp_path, monkeypatch):
+    def refusing(path, scandir=os.scandir):  # Permissions would not stop root.
+        if "locked" in path:
+            raise PermissionError(errno.EACCES, "Permission denied")
+        return scandir(path)
+
+    fill(str(tmp_path), ["locked/a.jpg", "open/b.jpg"])
+    monkeypatch.setattr(os, "scandir", refusing)
+    listing = Listing(Archive.at(str(tmp_path)))
+    assert [source.name for source in listing] == ["open/b.jpg"]
+    assert listing.unreadable == [f"Cannot read {tmp_path}/locked/: Permission denied."]
+    with pytest.raises(storage.StorageError, match="Permission denied"):
+        listed(Archive.at(f"{tmp_path}/locked"))
 
 
 def test_missing_folder_is_an_error(tmp_path):
@@ -114,7 +159,7 @@ def test_window_keeps_exactly_its_files(anywhere, pattern, monkeypatch):
     names = {
         time.astimezone(zone).strftime(pattern.format(camera=camera)) + ".jpg": time
         for time in times
-        for camera in ["gate", "gate_2"]
+        for camera in ["gate", "gate_2", "gate_2025"]
     }
     fill(anywhere, [*names, "stray.jpg"])
     sources = Listing(

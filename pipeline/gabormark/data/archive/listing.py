@@ -1,10 +1,10 @@
 """An archive, and the stream of sources in it."""
 
-import logging
 import os
+import posixpath
 import re
 import stat
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
@@ -15,8 +15,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 from gabormark.data import storage
+from gabormark.data.archive.links import Mounts, own_name, real_folder, with_links
 from gabormark.data.archive.pattern import PathPattern, Stamp, Window
 from gabormark.data.archive.source import Source, is_hidden, is_media
+from gabormark.data.storage.s3_odd_keys import is_odd
 from gabormark.errors import GabormarkError
 
 STREAMS_AT_ONCE = 16
@@ -24,9 +26,8 @@ FILES_A_TURN = 20_000
 TURNS_THAT_FOLLOW = 8  # at most, from one turn
 
 _GLOB_SIGN = re.compile(r"[*?\[]")
+_ODD_KEY = "a key cannot hold //, a part that is . or .., or a control character, so rename it"
 _NOT_UTF8 = re.compile("[\ud800-\udfff]")
-
-_log = logging.getLogger(__name__)
 
 
 class Region(NamedTuple):
@@ -101,7 +102,8 @@ class Folder(NamedTuple):
     """Where a listing goes on: a folder, or what is left of a large one."""
 
     name: str = ""  # below the archive's root, with a slash at its end
-    above: tuple[str, ...] = ()  # on a disk: the real paths of the folders that lead to it
+    above: tuple[str, ...] = ()  # on a disk: the real paths of the folders from the root down to it
+    mounts: Mounts | None = None  # on a disk: where the links met on the way lead
     files: str | None = None  # on a disk: some of its files' names, joined by slashes
     after: str = ""  # on S3: the last key that has been listed
     breadth: int = 1  # on S3: how many folders like it there would be if all branched alike
@@ -110,12 +112,18 @@ class Folder(NamedTuple):
 class Listing:
     """An archive's sources, listed in turns that any worker can take. Memory follows the largest folder.
 
-    `ignored` counts the files met that are not media, and `unmatched` counts files and folders
-    that a window had to leave out because their paths do not fit the pattern.
+    `ignored` counts the files met that are not media, and `ignored_types` those that are not hidden either,
+    by extension. `unmatched` counts files and folders that a window had to leave out because their paths
+    do not fit the pattern. `unreadable` has a sentence for each entry that should be read and cannot be.
+    A file that links give several names is listed once, unless `aliases` are asked for.
     """
 
-    def __init__(self, archive: Archive, wants: Callable[[str], bool] = is_media) -> None:
-        self.archive, self._wants = archive, wants
+    def __init__(
+        self, archive: Archive, wants: Callable[[str], bool] = is_media, *, aliases: bool = False
+    ) -> None:
+        self.archive, self._wants, self._aliases = archive, wants, aliases
+        self.ignored_types: Counter[str] = Counter()
+        self.unreadable: list[str] = []
         self.ignored = self.unmatched = self._seen = 0
         self._pattern = archive.pattern if archive.window else None
         self._glob = _compile_glob(archive.glob) if archive.glob else None
@@ -145,28 +153,95 @@ class Listing:
 
     def _on_disk(self, folder: Folder) -> tuple[list[Source], list[Folder]]:
         path, below = f"{self.archive.root.rstrip('/')}/{folder.name}", []
-        if folder.files is None:
-            files, folders = _read_folder(path)
-            above = (*folder.above, os.path.realpath(path))
-            below = [
-                Folder(folder.name, files="/".join(files[start : start + FILES_A_TURN]))
-                for start in range(FILES_A_TURN, len(files), FILES_A_TURN)
-            ] + [
-                Folder(f"{folder.name}{name}/", above)
-                for name in folders
-                if self._wants_folder(folder.name + name) and os.path.realpath(path + name) not in above
-            ]
-        else:
+        if not folder.above:
+            folder = folder._replace(above=(real_folder(path),))
+        mounts = folder.mounts or {folder.above[0]: ""}
+        if folder.files is not None:
             files = folder.files.split("/")
-        sources = []
-        for file in files[:FILES_A_TURN]:
-            if self._wants_file(name := folder.name + file) and (status := _status(path + file)):
-                if stat.S_ISREG(status.st_mode):
-                    version = f"{status.st_size}-{status.st_mtime_ns}"
-                    sources.append(Source(name, status.st_size, status.st_mtime, version))
-                else:
-                    self.ignored += 1
-        return sources, below
+        else:
+            files, folders, links = self._read_folder(path, folder.name)
+            real, own = folder.above[-1], own_name(mounts, folder.above[-1])
+            targets = {name: real_folder(path + name) for name in links}
+            named = {
+                f"{own}{name}/": target
+                for name, target in targets.items()
+                if not _leads_back(folder, target) and not is_hidden(name)
+            }
+            mounts = with_links(mounts, named)
+            for start in range(FILES_A_TURN, len(files), FILES_A_TURN):
+                below.append(
+                    folder._replace(mounts=mounts, files="/".join(files[start : start + FILES_A_TURN]))
+                )
+            for name in folders:
+                target = targets.get(name, f"{real}{name}/")
+                if not _leads_back(folder, target) and self._wants_folder(folder.name + name):
+                    below.append(Folder(f"{folder.name}{name}/", (*folder.above, target), mounts))
+        return list(self._sources(path, folder, mounts, files[:FILES_A_TURN])), below
+
+    def _read_folder(self, path: str, name: str) -> tuple[list[str], list[str], list[str]]:
+        """The sorted names of its files and of its folders, and which of the folders are links."""
+        files, folders, links = [], [], []
+        try:
+            with os.scandir(path) as entries:
+                for entry in entries:
+                    if entry.is_symlink() and not self._leads_somewhere(entry.path, name + entry.name):
+                        continue
+                    if not entry.is_dir():
+                        files.append(entry.name)
+                        continue
+                    folders.append(entry.name)
+                    if entry.is_symlink():
+                        links.append(entry.name)
+        except FileNotFoundError:
+            pass  # It has just been deleted.
+        except OSError as error:
+            if not name:
+                raise storage.StorageError(f"Cannot list {path}: {error.strerror}.") from None
+            self._cannot_read(name, error.strerror)
+        return sorted(files), sorted(folders), links
+
+    def _leads_somewhere(self, link: str, name: str) -> bool:
+        """A link to what was deleted from the archive is harmless. One out of it may lead to a lost disk."""
+        try:
+            Path(link).stat()
+            return True
+        except FileNotFoundError:
+            is_inside = real_folder(link).startswith(real_folder(self.archive.root))
+            reason = None if is_inside or self._aliases else "the link leads nowhere"
+        except OSError as error:
+            reason = error.strerror
+        is_taken = _glob_reaches(self._glob_parts, name) or (self._glob and self._glob.match(name))
+        if reason and is_taken and not is_hidden(name):
+            self._cannot_read(name, reason)
+        return False
+
+    def _sources(self, path: str, folder: Folder, mounts: Mounts, files: list[str]) -> Iterator[Source]:
+        own_folder = own_name(mounts, folder.above[-1]) or ""
+        for file in files:
+            if not self._wants_file(name := folder.name + file):
+                continue
+            try:
+                own, status = own_folder + file, os.lstat(path + file)
+                if stat.S_ISLNK(status.st_mode):
+                    own, status = (
+                        own_name(mounts, os.path.realpath(path + file)) or own,
+                        Path(path, file).stat(),
+                    )
+            except FileNotFoundError:
+                continue
+            except OSError as error:
+                self._cannot_read(name, error.strerror)
+                continue
+            if not stat.S_ISREG(status.st_mode):
+                self.ignored += 1
+            elif own == name or self._aliases or not self._is_listed(own):
+                yield Source(name, status.st_size, status.st_mtime, f"{status.st_size}-{status.st_mtime_ns}")
+
+    def _is_listed(self, name: str) -> bool:
+        """Whether a file is taken under this name, in this window of time or in another."""
+        if not self._wants(name) or (self._glob and not self._glob.match(name)):
+            return False
+        return self._pattern is None or self._pattern.stamp(name) is not None
 
     def _on_s3(self, folder: Folder) -> tuple[list[Source], list[Folder]]:
         """Go down level by level while that can rule folders out, or until there are enough for threads."""
@@ -176,10 +251,12 @@ class Listing:
         if folder.name.count("/") >= levels:
             return self._pages(folder)
         folders, files = storage.list_folder(self.archive.location_of(folder.name))
-        return [_object(folder.name, file) for file in files if self._wants_file(folder.name + file.name)], [
+        for name in filter(is_odd, folders):
+            self._cannot_read(f"{folder.name}{name}/", _ODD_KEY)
+        return [_object(folder.name, file) for file in files if self._wants_key(folder.name + file.name)], [
             Folder(f"{folder.name}{name}/", breadth=folder.breadth * len(folders))
             for name in folders
-            if self._wants_folder(folder.name + name)
+            if not is_odd(name) and self._wants_folder(folder.name + name)
         ]
 
     def _pages(self, folder: Folder) -> tuple[list[Source], list[Folder]]:
@@ -189,7 +266,7 @@ class Listing:
         sources = []
         files = s3.list_files(self.archive.location_of(folder.name), after=folder.after)
         for count, file in enumerate(files, 1):
-            if self._wants_file(name := folder.name + file.name):
+            if self._wants_key(name := folder.name + file.name):
                 sources.append(_object(folder.name, file))
             elif self._pattern and count % s3.PAGE == 0:
                 skip = self._pattern.skip_to(name, self.archive.window)
@@ -199,16 +276,30 @@ class Listing:
                 return sources, [folder._replace(after=file.name)]
         return sources, []
 
+    def _wants_key(self, name: str) -> bool:
+        if not is_odd(name):
+            return self._wants_file(name)
+        if self._wants_file(posixpath.normpath("/" + "".join(filter(str.isprintable, name))).lstrip("/")):
+            self._cannot_read(name, _ODD_KEY)
+        return False
+
+    def _cannot_read(self, name: str, reason: str | None) -> None:
+        location = f"{self.archive.root.rstrip('/')}/{name}"
+        self.unreadable.append(
+            f"Cannot read {location if location.isprintable() else ascii(location)}: {reason}."
+        )
+
     def _wants_file(self, name: str) -> bool:
         self._seen += 1
         if self._glob and not self._glob.match(name):
             return False
         if not self._wants(name):
             self.ignored += 1
+            if not is_hidden(name):
+                self.ignored_types[posixpath.splitext(name)[1].lower() or "no extension"] += 1
             return False
         if not name.isascii() and _NOT_UTF8.search(name):
-            _log.warning("Ignored %a: results can only hold names in UTF-8. Rename it.", name)
-            self.ignored += 1
+            self._cannot_read(name, "results can only hold names in UTF-8, so rename it")
             return False
         return self._pattern is None or self._in_window(self._pattern.stamp(name))
 
@@ -230,7 +321,15 @@ def files_in(folder: str, *suffixes: str) -> list[str]:
 
     if not storage.is_url(folder) and not Path(folder).is_dir():
         return []
-    return sorted(source.name for source in Listing(Archive(folder, folder), wants))
+    listing = Listing(Archive(folder, folder), wants, aliases=True)
+    names = sorted(source.name for source in listing)
+    if listing.unreadable:
+        raise storage.StorageError(listing.unreadable[0])
+    return names
+
+
+def _leads_back(folder: Folder, target: str) -> bool:
+    return any(above.startswith(target) for above in folder.above)
 
 
 def _is_file(location: str) -> bool:
@@ -262,27 +361,3 @@ def _glob_reaches(glob_parts: list[str], folder: str) -> bool:
         if not fnmatchcase(part, glob_part):
             return False
     return len(parts) < len(glob_parts)
-
-
-def _read_folder(path: str) -> tuple[list[str], list[str]]:
-    """The sorted names of the files and the folders in a folder. One that has just been deleted has none."""
-    files: list[str] = []
-    folders: list[str] = []
-    try:
-        with os.scandir(path) as entries:
-            for entry in entries:
-                (folders if entry.is_dir() else files).append(entry.name)
-    except FileNotFoundError:
-        return [], []
-    except OSError as error:
-        raise storage.StorageError(f"Cannot list {path}: {error.strerror}.") from None
-    return sorted(files), sorted(folders)
-
-
-def _status(path: str) -> os.stat_result | None:
-    try:
-        return os.stat(path)  # noqa: PTH116 - building a Path would double the cost of a listing
-    except FileNotFoundError:
-        return None
-    except OSError as error:
-        raise storage.StorageError(f"Cannot read {path}: {error.strerror}.") from None

@@ -91,22 +91,22 @@ class PathPattern:
     def skip_to(self, name: str, window: Window) -> str | None:
         """Where a sorted listing that has reached `name` can jump to without missing the window.
 
-        A jump stays among names that start alike and have the same year, because beyond
-        those lie other cameras' names (`gate_2026…` sorts before `gate_2_…`).
+        A jump stays among names that start alike and go on with the same year and a month, because beyond
+        those lie other cameras' names (`gate_202512…` sorts before `gate_2025_…` and `gate_2_…`).
         """
         match = self._file.fullmatch(name)
         stamp = self._read(match)
         if match is None or stamp is None or "%Y" not in self._tokens or not window.excludes(stamp):
             return None
         sortable = self._sortable_format()
-        if not sortable or stamp.time is None:
+        if "%m" not in sortable or stamp.time is None:
             return None
-        head, next_year = name[: match.start("Y")], f"{int(match['Y']) + 1:04}"
+        head, year_end = name[: match.start("Y")], name[match.start("Y") : match.start("m")] + "13"
         if window.since is not None and window.starts_after(stamp):
             # A day's margin covers any offset from UTC.
-            target = head + min((window.since - timedelta(days=1)).strftime(sortable), next_year)
+            target = head + min((window.since - timedelta(days=1)).strftime(sortable), year_end)
         elif window.until is not None and stamp.time > window.until + timedelta(days=2) and "%d" in sortable:
-            target = head + next_year
+            target = head + year_end
         else:
             return None
         return target if target > name else None

@@ -36,7 +36,7 @@ def write_bytes(location: str, data: bytes) -> None:
 
 
 def create(location: str, data: bytes) -> bool:
-    """Write a file unless there is one. Of several writers at once, only one gets True."""
+    """Write a file unless there is one. Of several writers of different data, only one gets True."""
     return _backend(location).create(location, data)
 
 

@@ -2,6 +2,7 @@
 
 import os
 import re
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from datetime import timedelta
@@ -12,15 +13,16 @@ from fsspec.spec import AbstractBufferedFile
 from obstore import exceptions
 from obstore.store import S3Store
 
-from gabormark.data.storage.locations import split_url
+from gabormark.data.storage import s3_odd_keys
+from gabormark.data.storage.locations import join, parent, split_url
 from gabormark.data.storage.records import File, Forbidden, NotFound, StorageError
 
 PAGE = 1000  # the most keys that S3 lists or deletes in one request
 READ_AHEAD_BYTES = 4 << 20
 RETRY: Any = {
-    "max_retries": 10,
+    "max_retries": 600,  # so many that it is the time that runs out
     "retry_timeout": timedelta(minutes=2),
-    "backoff": {"init_backoff": timedelta(seconds=0.2), "max_backoff": timedelta(seconds=10), "base": 2},
+    "backoff": {"init_backoff": timedelta(seconds=0.2), "max_backoff": timedelta(seconds=5), "base": 2},
 }
 CREDENTIAL_VARIABLES = (
     "AWS_ACCESS_KEY_ID",
@@ -30,6 +32,11 @@ CREDENTIAL_VARIABLES = (
     "AWS_SKIP_SIGNATURE",
 )
 ENDPOINT_VARIABLES = ("AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL", "AWS_ENDPOINT")
+# S3 refuses these with the status that it gives to wrong credentials.
+ADVICE = {
+    "InvalidObjectState": "The object is in cold storage, such as Glacier. Restore it first.",
+    "RequestTimeTooSkewed": "This machine's clock is wrong.",
+}
 
 
 @lru_cache(maxsize=32)
@@ -50,6 +57,10 @@ def _store(bucket: str, prefix: str | None = None) -> S3Store:
     return _connect(bucket, prefix, *map(os.environ.get, settings))
 
 
+def _endpoint() -> str | None:
+    return next(filter(None, map(os.environ.get, ENDPOINT_VARIABLES)), None)
+
+
 def _cause(error: Exception) -> str:
     """The server's error code if there is one: its whole reply can quote the access key."""
     code = re.search(r"<Code>(\w+)</Code>", str(error))
@@ -65,7 +76,8 @@ def explained(action: str, url: str) -> Iterator[tuple[S3Store, str]]:
         missing = "bucket" if _cause(error) == "NoSuchBucket" else "object"
         raise NotFound(f"Cannot {action} {url}: no such {missing}.") from None
     except (exceptions.PermissionDeniedError, exceptions.UnauthenticatedError) as error:
-        raise Forbidden(f"Cannot {action} {url}: {_cause(error)}. Check the AWS_* credentials.") from None
+        advice = ADVICE.get(_cause(error), "Check the AWS_* credentials.")
+        raise Forbidden(f"Cannot {action} {url}: {_cause(error)}. {advice}") from None
     except (exceptions.BaseError, OSError, ValueError) as error:
         raise StorageError(f"Cannot {action} {url}: {_cause(error)}.") from None
 
@@ -76,6 +88,10 @@ def read_bytes(url: str) -> bytes:
 
 
 class _RangeReader(AbstractBufferedFile):
+    @property
+    def name(self) -> str:
+        return self.path
+
     def _fetch_range(self, start: int, end: int) -> bytes:
         with explained("read", self.path) as (store, key):
             return store.get_range(key, start=start, end=end).to_bytes()
@@ -91,12 +107,52 @@ def write_bytes(url: str, data: bytes) -> None:
 
 
 def create(url: str, data: bytes) -> bool:
+    _check_conditional_writes(parent(url), _endpoint())
+    return _create(url, data)
+
+
+def _create(url: str, data: bytes) -> bool:
+    """Only the object itself tells who won.
+
+    S3 answers 409 while another request for the key is under way, and that may be an earlier try of this one.
+    """
+    deadline = time.monotonic() + RETRY["retry_timeout"].total_seconds()
+    while True:
+        try:
+            if _put_if_absent(url, data):
+                return True
+            fault = StorageError(f"Cannot write {url}: the server keeps reporting a conflict.")
+        except (Forbidden, NotFound):
+            raise
+        except StorageError as error:  # obstore does not repeat a conditional write that was cut off.
+            fault = error
+        if time.monotonic() > deadline:
+            raise fault
+        with suppress(NotFound):
+            return read_bytes(url) == data
+        time.sleep(RETRY["backoff"]["init_backoff"].total_seconds())
+
+
+def _put_if_absent(url: str, data: bytes) -> bool:
     with explained("write", url) as (store, key):
         try:
             store.put(key, data, mode="create")
         except (exceptions.AlreadyExistsError, exceptions.PreconditionError):
             return False
     return True
+
+
+@lru_cache
+def _check_conditional_writes(folder: str, endpoint: str | None) -> None:
+    probe = join(folder, f".{os.urandom(8).hex()}.tmp")
+    write_bytes(probe, b"first")
+    is_ignored = _create(probe, b"second")
+    delete(probe)
+    if is_ignored:
+        raise StorageError(
+            f"Cannot write {folder}: the server ignores If-None-Match, so two runs could write at once. "
+            "Use a server with conditional writes, or a disk."
+        )
 
 
 def move(source: str, target: str) -> None:
@@ -123,8 +179,7 @@ def exists(url: str) -> bool:
     with suppress(NotFound):
         describe(url)
         return True
-    with explained("list", url) as (store, key):
-        return any(store.list(key or None, chunk_size=1))
+    return any(list_files(url))
 
 
 def _file(item: Any, start: int) -> File:
@@ -138,20 +193,38 @@ def describe(url: str) -> File:
         return _file(store.head(key), key.rfind("/") + 1)
 
 
+def _meets_odd_key(error: Exception) -> bool:
+    return bool(re.search("empty path segment|illegal character sequence", str(error)))
+
+
 def list_folder(url: str) -> tuple[list[str], list[File]]:
     with explained("list", url) as (store, key):
-        listing = store.list_with_delimiter(key or None)
-    start = len(key) + bool(key)
-    files = (_file(item, start) for item in listing["objects"] if item["path"] != key)
-    return sorted(folder[start:] for folder in listing["common_prefixes"]), sorted(files)
+        prefix = key and f"{key}/"
+        try:
+            listing = store.list_with_delimiter(key or None)
+        except (exceptions.BaseError, ValueError) as error:
+            if not _meets_odd_key(error):
+                raise
+            pages = list(s3_odd_keys.list_pages(_endpoint(), split_url(url)[0], prefix, delimiter="/"))
+            return sorted(name for page in pages for name in page[0]), [
+                one for page in pages for one in page[1]
+            ]
+    files = (_file(item, len(prefix)) for item in listing["objects"] if item["path"] != key)
+    return sorted(folder[len(prefix) :] for folder in listing["common_prefixes"]), sorted(files)
 
 
 def list_files(url: str, after: str = "") -> Iterator[File]:
     with explained("list", url) as (store, key):
-        start = len(key) + bool(key)
-        offset = f"{key}/{after}".removeprefix("/") if after else None
-        for page in store.list(key or None, offset=offset, chunk_size=PAGE):
-            yield from (_file(item, start) for item in page if item["path"] != key)
+        prefix = key and f"{key}/"
+        try:
+            for page in store.list(key or None, offset=prefix + after if after else None, chunk_size=PAGE):
+                yield from (_file(item, len(prefix)) for item in page if item["path"] != key)
+                after = page[-1]["path"][len(prefix) :]
+        except (exceptions.BaseError, ValueError) as error:
+            if not _meets_odd_key(error):
+                raise
+            for _, files in s3_odd_keys.list_pages(_endpoint(), split_url(url)[0], prefix, after=after):
+                yield from files
 
 
 def zarr_store(url: str) -> Any:
