@@ -167,3 +167,14 @@ def test_a_video_cut_short_keeps_its_frames_and_says_so(tmp_path, name, more, le
     np.testing.assert_array_equal(good, clean[: length * 2 // 3])
     assert frames[-1].error
     assert [frame.number for frame in frames] == list(range(len(frames)))
+
+
+@pytest.mark.parametrize("name", ["a.mp4", "a.mkv", "a.ts"])
+def test_an_end_that_a_power_cut_left_as_zeros(tmp_path, name):
+    path = write_video(tmp_path / name, 80, muxer=BY_KEYFRAME, **H264)
+    clean, packets = pictures(path), packets_of(path)
+    end = packets[30].pos if name == "a.ts" else packets[29].pos + packets[29].size + 4 * (name == "a.mkv")
+    overwrite(path, end, path.stat().st_size)
+    *frames, last = in_spans(path)[1]
+    np.testing.assert_array_equal([frame.picture.grey for frame in frames], clean[:30])
+    assert (last.number, last.error) == (30, "the video is cut short")

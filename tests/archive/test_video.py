@@ -132,6 +132,21 @@ def test_recordings_joined_end_to_end_keep_every_frame(tmp_path):
     assert [frame.offset_seconds for frame in frames] == pytest.approx(np.arange(60) / 25)
 
 
+def test_a_pause_between_joined_recordings_is_no_loss(tmp_path):
+    parts = [write_video(tmp_path / "a.ts", 13, pts=range(at, at + 13)).read_bytes() for at in (10, 500)]
+    (tmp_path / "a.ts").write_bytes(b"".join(parts))
+    _, frames = in_spans(tmp_path / "a.ts")
+    assert [frame.error for frame in frames] == [None] * 26
+    assert frames[13].offset_seconds == pytest.approx(490 / 25)
+
+
+def test_frames_that_an_edit_trims_away_are_not_numbered(tmp_path):
+    path = write_video(tmp_path / "a.mp4", 30, pts=range(-4, 26))
+    _, frames = in_spans(path)
+    assert len(frames) == 26
+    np.testing.assert_array_equal([frame.picture.grey for frame in frames], one_pass(path))
+
+
 def test_recording_that_starts_between_keyframes(tmp_path):
     path = write_video(tmp_path / "a.ts", options={"sc_threshold": "0"})
     path.write_bytes(path.read_bytes()[188 * 12 :])

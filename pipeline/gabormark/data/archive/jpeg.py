@@ -74,11 +74,18 @@ def _decode_tidied(data: bytes, space: str) -> np.ndarray:
         return simplejpeg.decode_jpeg(data, space)
     except ValueError as error:
         if "subsampling" in str(error):  # TurboJPEG takes only the usual kinds.
-            return np.atleast_3d(np.array(Image.open(io.BytesIO(data)).convert(space.replace("GRAY", "L"))))
+            return _decode_unchecked(data, space)
         stray = _LEFT_OVER.search(str(error))
         if stray and int(stray[1]) <= _STRAY_BYTES and (stray[2] == "9" or _restarts_are_whole(data)):
             return simplejpeg.decode_jpeg(data, space, strict=False)
         raise
+
+
+def _decode_unchecked(data: bytes, space: str) -> np.ndarray:
+    try:
+        return np.atleast_3d(np.array(Image.open(io.BytesIO(data)).convert(space.replace("GRAY", "L"))))
+    except OSError as error:
+        raise ValueError(error) from None
 
 
 def _restarts_are_whole(data: bytes) -> bool:

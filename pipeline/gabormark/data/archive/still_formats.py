@@ -5,6 +5,7 @@ for a damaged file. None lets a library print.
 """
 
 import ctypes
+import logging
 import struct
 import zlib
 from collections.abc import Iterator
@@ -23,6 +24,7 @@ _PNG_PIXELS = {b"IHDR", b"PLTE", b"IDAT", b"IEND"}
 _HOLE = bytes(500)
 
 cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_FATAL)
+logging.getLogger("PIL.TiffImagePlugin").setLevel(logging.CRITICAL)
 with suppress(AttributeError, OSError):  # Pillow raises libtiff's errors, and would print them too.
     ctypes.CDLL(Image.core.__file__).TIFFSetErrorHandler(None)
 

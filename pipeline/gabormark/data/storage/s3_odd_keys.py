@@ -28,7 +28,10 @@ def _client(endpoint: str | None, *credentials: str | None) -> Any:
         retries={"mode": "standard", "max_attempts": 10},
     )
     region = os.environ.get("AWS_REGION")
-    return botocore.session.Session().create_client("s3", region, endpoint_url=endpoint, config=config)
+    # Like obstore, it must not read ~/.aws, which may name another account or server.
+    unread = (None, None, os.devnull, None)
+    files = {"config_file": unread, "credentials_file": unread, "profile": (None, None, None, None)}
+    return botocore.session.Session(files).create_client("s3", region, endpoint_url=endpoint, config=config)
 
 
 def list_pages(

@@ -71,7 +71,13 @@ def list_turn(job: Job, folders: list[Folder]) -> Listed:
         raise not_shared(job.archive.root)
     listing = Listing(job.archive)
     sources, turns = listing.turn(folders)
-    outcome = Outcome(listed=len(sources), ignored=listing.ignored, unmatched=listing.unmatched)
+    outcome = Outcome(
+        listed=len(sources),
+        ignored=listing.ignored,
+        unmatched=listing.unmatched,
+        unreadable=listing.unreadable,
+        ignored_types=listing.ignored_types,
+    )
     listed = Listed([], [], turns, outcome, [])
     for camera, own in _by_camera(sources, job.archive):
         wanted, done = job.select(own)

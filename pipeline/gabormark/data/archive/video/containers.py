@@ -62,8 +62,10 @@ class VideoFile(io.RawIOBase):
 
 
 @contextmanager
-def open_video(file: VideoFile, **options: str) -> Iterator[tuple[InputContainer, VideoStream]]:
-    """The container and its main picture stream. FFmpeg can open nothing but this file."""
+def open_video(
+    file: VideoFile, index: int | None = None, **options: str
+) -> Iterator[tuple[InputContainer, VideoStream]]:
+    """The container and a picture stream, by default the main one. FFmpeg can open nothing but this file."""
     if not file.size:
         raise UnreadableSource("the file is empty")
     file.seek(0)
@@ -73,7 +75,7 @@ def open_video(file: VideoFile, **options: str) -> Iterator[tuple[InputContainer
     except av.FFmpegError as error:
         raise UnreadableSource(f"not a readable video ({error.strerror})") from None
     with container:
-        stream = container.streams.best("video")
+        stream = container.streams.best("video") if index is None else container.streams[index]
         if not isinstance(stream, VideoStream) or stream.codec_context is None:
             raise UnreadableSource("the file holds no video that can be decoded")
         check_size(stream.codec_context.width, stream.codec_context.height)
@@ -126,7 +128,7 @@ def skipping(start: int, stop: int) -> dict[int, bytes]:
 
 def _mp4_outline(file: VideoFile) -> Outline:
     """FFmpeg gives up at the first box that is damaged, and would lose every fragment after it."""
-    at, fragments = 0, []
+    at, fragments, last = 0, [], b""
     patches: dict[int, bytes] = {}
     while len(head := file.read_at(at, 16)) == 16:
         length, name, long_length = struct.unpack(">I4sQ", head)
@@ -134,12 +136,12 @@ def _mp4_outline(file: VideoFile) -> Outline:
         if length >= 8 and name.strip().isalnum():
             if name == b"moof":
                 fragments.append(at)
-            at += length
+            at, last = at + length, name
         elif name != b"mdat" and (following := _next_fragment(file, at + 16)):
             patches |= skipping(at, following)
             at = following
-        else:
-            break
+        else:  # Unless the media run to the end, or the closing index has come, the last fragments are lost.
+            return Outline(bool(fragments) and name != b"mdat" and last != b"mfra", fragments, patches)
     return Outline(at > file.size, fragments, patches)
 
 
@@ -170,7 +172,10 @@ def transport_continuity(file: VideoFile, start: int) -> Continuity:
         if stream not in (None, identifier) or not packet[3] & 0x10:
             continue
         if stream is not None and (packet[3] - counter) % 16 > 1:
-            return Continuity(True, is_padded)
+            # A recording that is joined on counts from 0, or says that it breaks the count.
+            is_announced = packet[3] & 0x20 and packet[4] and packet[5] & 0x80
+            is_joined = is_padded and packet[1] & 0x40 and (packet[3] % 16 == 0 or is_announced)
+            return Continuity(not is_joined, is_padded)
         if stream is not None and packet[1] & 0x40:
             break
         # Only a frame's last packet is filled up, by an adaptation field that is empty or ends in stuffing.

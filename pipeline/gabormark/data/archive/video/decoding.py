@@ -15,8 +15,8 @@ from av.container import InputContainer
 from av.video.frame import PictureType
 from av.video.stream import VideoStream
 
-from gabormark.data.archive.jpeg import decode_jpeg, jpeg_size
-from gabormark.data.archive.stills import MAX_PIXELS, check_size
+from gabormark.data.archive.jpeg import decode_jpeg
+from gabormark.data.archive.stills import MAX_PIXELS, UnreadableSource, check_size, still_size
 from gabormark.data.archive.video.containers import PLAIN, VideoFile, open_video
 from gabormark.data.archive.video.packets import Keyframe, fingerprint
 from gabormark.data.archive.video.picture import Display, Picture
@@ -125,7 +125,7 @@ class _Decoder:
             self._sent = packet.pts = packet.dts = ordinal
             try:
                 frames = self._decode(packet, ordinal)
-            except (av.FFmpegError, ValueError):
+            except (av.FFmpegError, ValueError, UnreadableSource):
                 insort(self._damaged, ordinal)
                 continue
             yield from frames
@@ -149,8 +149,7 @@ class _Decoder:
     def _decode_jpeg(self, packet: av.Packet) -> list[av.VideoFrame]:
         """libjpeg sees damage that FFmpeg does not, and is quicker, since it can leave colour out."""
         data = bytes(packet)
-        with suppress(ValueError):
-            check_size(*jpeg_size(data))
+        check_size(*still_size(data))
         grey = decode_jpeg(data)
         if self._colour or grey.shape != (
             self._context.height,
@@ -175,11 +174,13 @@ def _packets_of(file: BinaryIO, route: Route) -> Iterator[tuple[VideoStream, Ite
     if route.start:
         # With `ignidx`, FFmpeg reads an MP4's fragments as it comes to them, and not all at once.
         lazily = {"fflags": "ignidx"} if route.shortcut else {}
-        with open_video(VideoFile(file, {**route.patches, **route.shortcut}), **options, **lazily) as opened:
+        with open_video(
+            VideoFile(file, {**route.patches, **route.shortcut}), route.stream, **options, **lazily
+        ) as opened:
             if packets := _seek(*opened, route, route.start):
                 yield opened[1], packets
                 return
-    with open_video(VideoFile(file, route.patches), **options) as (container, stream):
+    with open_video(VideoFile(file, route.patches), route.stream, **options) as (container, stream):
         yield stream, islice(_demuxed(container, stream), route.start.ordinal if route.start else 0, None)
 
 

@@ -20,6 +20,7 @@ from gabormark.data.archive.video.slices import H264Reader, HevcReader, Slice
 
 _READERS = {"h264": H264Reader, "hevc": HevcReader}
 _TAIL_BYTES = 256
+_VP8_SHOWN = 0x10
 _CUT_SHORT = "the video is cut short"
 
 
@@ -68,7 +69,8 @@ class Packets:
         self._indexed = {entry.pos + 8: entry.timestamp for entry in entries}
 
         self._read(container, stream, shape)
-        self._weigh_signs(file, shape)
+        if len(self):
+            self._weigh_signs(file, shape)
 
     def __len__(self) -> int:
         return len(self.pts)
@@ -112,7 +114,7 @@ class Packets:
         self._positions.append(-1 if position is None else position)
         self._sizes.append(packet.size)
         self._skipped.append(skipped)
-        if packet.is_discard:
+        if packet.is_discard or (self.codec == "vp8" and not memoryview(packet)[0] & _VP8_SHOWN):
             self.hidden.add(ordinal)
         if packet.is_corrupt:
             self._flagged.add(ordinal)

@@ -202,7 +202,7 @@ class HevcReader(SliceReader):
         bits.golomb(2)  # width and height
         if bits.take(1):
             bits.golomb(4)  # cropping
-        self._sequences[identifier] = plane_bits, bits.golomb(3) + 4
+        self._sequences[identifier] = plane_bits, min(bits.golomb(3) + 4, 16)
 
     def _read_slice(self, unit: bytes) -> Slice:
         kind, bits = self._type(unit[0]), _Bits(unit[2:])

@@ -26,6 +26,7 @@ class Route:
     """The packets to decode for a span. Ordinals count from the first of them."""
 
     kind: str  # of container
+    stream: int
     reorder_depth: int
     is_counted: bool
     patches: containers.Patches
@@ -65,7 +66,9 @@ def split_video(
         damage = "; ".join(packets.faults) or None
         if not packets or not len((timeline := lay_out(packets, stream)).offsets):
             raise UnreadableSource(damage or "the video holds no frames")
-        route = Route(packets.kind, stream.codec_context.reorder_depth, timeline.is_counted, shape.patches)
+        route = Route(
+            packets.kind, stream.index, stream.codec_context.reorder_depth, timeline.is_counted, shape.patches
+        )
         whole = Span(0, len(timeline.offsets), every, containers.recording_time(container), route, damage)
     spans = _cut(whole, packets, timeline, shape.fragments, frames, holding)
     return [span for span in spans if span.wanted() or span.damage]
@@ -91,7 +94,8 @@ def _cut(
         begin, wanted = start.ordinal if start else 0, np.array(span.wanted(), int)
         end = int(ordinals[wanted].max(initial=begin)) + 1
         if timeline.is_counted:
-            end = [*keyframes[bisect_left(keyframes, end) :][:1], len(packets)][0]
+            following = bisect_left(keyframes, end)
+            end = keyframes[following] if following < len(keyframes) else len(packets)
         end += end in packets.hidden  # the last frame's second field
         route = replace(
             whole.route,
@@ -116,7 +120,8 @@ def _starts(
         needs_run_up = not keyframe.is_intra or (timeline.is_counted and not keyframe.is_closed)
         start = before if needs_run_up else keyframe
         run_up = number - timeline.numbers[start.ordinal]
-        length, skipped = number - starts[-1][0], (number - 1) % every
+        length = number - starts[-1][0]
+        skipped = 0 if packets.codec == "mjpeg" else (number - 1) % every  # Those are passed over for free.
         is_due = length >= max(frames, 2 * run_up) or (length > 0 and skipped >= _WORTH_A_SEEK)
         if is_due and start.position is not None and timeline.numbers[start.ordinal] >= 0:
             starts.append((number, start))

@@ -106,10 +106,14 @@ def _count_lost(
             for ordinal in near:
                 unplaced.pop(ordinal, None)
     # Where the clock shows nothing, as in a bare stream, the codec's own count must do.
+    reached = np.maximum.accumulate(shown)
     for ordinal, count in unplaced.items():
-        lost[np.argmax(shown >= ordinal)] += min(count, MAX_LOST) * (shown.max() >= ordinal)
+        if (place := np.searchsorted(reached, ordinal)) < len(shown):
+            lost[place] += count
     lost = np.where(lost, lost, by_order_count)
     lost[:1] = 0
+    if lost.sum() > MAX_LOST + 10 * len(shown):  # It is the clock or the count that is damaged.
+        lost[:] = 0
     return lost, after_loss
 
 
