@@ -15,8 +15,9 @@ import numpy as np
 from scipy.ndimage import gaussian_filter1d
 
 from benchmarks.common import Row, at_least, at_most, finish
-from gabormark.report.health.activity import SLOT, Activity
+from gabormark.report.health.activity import Activity
 from gabormark.report.health.check import HISTORY
+from gabormark.report.health.counts import SLOT
 from gabormark.report.health.signs import DAY, HOUR, find_sign, is_quiet_day
 
 DAYS, FIRST_CHECK = 30, 3

@@ -10,7 +10,7 @@ EVENT = "gabormark.camera.trouble"
 
 def announce_troubles(results: str) -> list[str]:
     """Emit an event for each camera in trouble, and return their lines."""
-    health = check_health(open_results(results))
+    health = check_health(open_results(results), store=True)
     for trouble in health.troubles if health else ():
         resource = {
             "prefect.resource.id": f"gabormark.camera.{trouble.camera or 'unknown'}",

@@ -1,4 +1,5 @@
 import json
+import shutil
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
@@ -7,6 +8,7 @@ import pytest
 from typer.testing import CliRunner
 
 from gabormark.commands.cli import app
+from gabormark.commands.prune import prune
 from gabormark.commands.report import report
 from gabormark.commands.status import status
 from gabormark.data.results.results import Results, open_results
@@ -133,6 +135,21 @@ def test_each_camera_in_trouble_is_named_and_only_the_window_is_read(fleet, monk
     assert {trouble.camera: trouble.kind for trouble in health.troubles} == TROUBLES
     assert "dark: no frames since 2026-03-12 06:05 UTC" in health.lines()
     assert min(days) == "2026-03-09"
+
+
+def test_stored_counts_spare_the_parts_that_have_not_changed(fleet, tmp_path, monkeypatch):
+    copy = shutil.copytree(fleet, tmp_path / "copy")
+    health = check_health(open_results(copy), NOON, store=True)
+    days, read = set(), Results.read
+    monkeypatch.setattr(
+        Results, "read", lambda self, part, *rest: days.add(part.day) or read(self, part, *rest)
+    )
+    assert (check_health(open_results(copy), NOON), days) == (health, {"2026-03-12"})
+
+    prune(copy, NOON - timedelta(hours=20))
+    pruned = check_health(open_results(copy), NOON)
+    (copy / "_state/counts.parquet").write_text("damaged")
+    assert health != pruned == check_health(open_results(copy), NOON)
 
 
 def test_when_every_camera_stops_the_clock_shows_it_unless_the_archive_is_an_old_one(fleet):

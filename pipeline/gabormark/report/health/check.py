@@ -9,7 +9,8 @@ from typing import Any
 from pydantic_core import to_jsonable_python
 
 from gabormark.data.results.results import Results
-from gabormark.report.health.activity import SLOT, newest_frame, read_activity
+from gabormark.report.health.activity import activities, newest_frame
+from gabormark.report.health.counts import EPOCH, SLOT, read_counts
 from gabormark.report.health.signs import find_sign, is_quiet_day
 from gabormark.report.text import counted
 
@@ -47,14 +48,16 @@ class Health:
         ]
 
 
-def check_health(results: Results, clock: datetime | None = None) -> Health | None:
-    """None if no frame has a time. `clock` stands in for the present."""
+def check_health(results: Results, clock: datetime | None = None, *, store: bool = False) -> Health | None:
+    """None if no frame has a time. `clock` stands in for the present. `store` quickens the next check."""
     clock = clock or datetime.now(UTC)
     if not (newest := newest_frame(results, clock)):
         return None
     as_of = _scored_until(results, newest, clock)
-    start = newest - HISTORY - (newest - datetime.fromtimestamp(0, UTC)) % SLOT
-    cameras = read_activity(results, start, min(as_of - start, 2 * HISTORY) // SLOT + 1)
+    first = (newest - HISTORY - EPOCH) // SLOT
+    start = EPOCH + first * SLOT
+    counts = read_counts(results, start.date(), store=store)
+    cameras = activities(counts, first, min(as_of - start, 2 * HISTORY) // SLOT + 1)
     troubles, quiet_day = [], is_quiet_day(cameras.values())
     for name in sorted(cameras, key=lambda name: name or ""):
         if sign := find_sign(cameras[name], quiet_day):

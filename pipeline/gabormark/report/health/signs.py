@@ -12,7 +12,8 @@ from typing import Literal, NamedTuple
 import numpy as np
 from scipy.special import pdtr
 
-from gabormark.report.health.activity import SLOT, Activity
+from gabormark.report.health.activity import Activity
+from gabormark.report.health.counts import SLOT
 
 HOUR = timedelta(hours=1) // SLOT
 DAY = 24 * HOUR
