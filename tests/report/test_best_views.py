@@ -18,6 +18,8 @@ from gabormark.data.results.rows import ScoredFrame
 from gabormark.errors import GabormarkError, UsageError
 from gabormark.report.crop_folder import CropFolder
 from gabormark.sample import render_frame
+from tests import servers
+from tests.released.make import MODIFIED
 from tests.report.planted import STARTED, findings, plant
 
 # For each still: its hour, and its object's track and quality. Track 2 goes on past midnight.
@@ -164,3 +166,20 @@ def test_crops_are_refused_where_the_archives_glob_would_match_them(snapshot, tm
             crops(tmp_path / "results", tmp_path / out, format="jpg")
     assert not (tmp_path / "in/crops").exists()
     assert crops(tmp_path / "results", tmp_path / "in/crops", scheduler=scheduler).written == 1
+
+
+def test_format_1_knows_a_source_by_its_age_and_takes_a_copy_on_trust(tmp_path, scheduler):
+    folder = shutil.copytree(servers.ROOT / "tests/released/1", tmp_path / "released")
+    for source in (folder / "frames").rglob("*.*"):
+        os.utime(source, (MODIFIED, MODIFIED))
+    objects = pq.read_table(folder / "results/objects")["source"].to_pylist()
+    copy = shutil.copytree(folder / "frames", tmp_path / "copy", copy_function=shutil.copy)
+    (folder / "frames" / objects[0]).touch()
+
+    summary = crops(folder / "results", tmp_path / "crops", best=1, scheduler=scheduler)
+    assert (list(summary.unreadable), summary.written) == (
+        objects[:1],
+        len(objects) - objects.count(objects[0]),
+    )
+    summary = crops(folder / "results", tmp_path / "crops", best=1, archive=copy, scheduler=scheduler)
+    assert summary.written + summary.kept == len(objects)

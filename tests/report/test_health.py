@@ -21,7 +21,7 @@ from tests.report.planted import STARTED, findings, plant
 
 POINT = np.zeros((1, 4, 2))
 NOON = STARTED + timedelta(days=3, hours=12)
-TROUBLES = {"blind": "few", "broken": "failing", "dark": "silent", "stuck": "frozen"}
+TROUBLES = {"blind": "few", "broken": "failing", "dark": "silent", "stuck": "frozen", "video": "frozen"}
 
 
 def camera(days, by_day=100, weekend=1.0, frames=5):
@@ -103,6 +103,8 @@ def stills(name, start, stop):
         frame = ScoredFrame(
             f"{name}/{number}.jpg", camera=name, time=time, checksum=0 if fault == "stuck" else number
         )
+        if name == "video":
+            frame = frame._replace(checksum=None, changed=0 if fault else 0.01)
         if fault == "broken":
             yield frame._replace(error="damaged", checksum=None)
         elif fault != "dark":
@@ -154,14 +156,14 @@ def test_stored_counts_spare_the_parts_that_have_not_changed(fleet, tmp_path, mo
 
 def test_when_every_camera_stops_the_clock_shows_it_unless_the_archive_is_an_old_one(fleet):
     results, later = open_results(fleet), NOON + timedelta(days=400)
-    assert [trouble.kind for trouble in check_health(results, later).troubles] == ["silent"] * 5
+    assert [trouble.kind for trouble in check_health(results, later).troubles] == ["silent"] * 6
 
     def scored_at(*times):
         runs = tuple(results.manifest.runs[0].model_copy(update={"started": time}) for time in times)
         return replace(results, manifest=results.manifest.model_copy(update={"runs": runs}))
 
     assert check_health(scored_at(later), later).as_of == NOON
-    for wait, troubles in (timedelta(minutes=10), 5), (timedelta(days=1), 4):
+    for wait, troubles in (timedelta(minutes=10), 6), (timedelta(days=1), 5):
         scheduled = scored_at(*(NOON - number * wait for number in (3, 2, 1, 0)))
         assert len(check_health(scheduled, NOON + timedelta(hours=3)).troubles) == troubles
 

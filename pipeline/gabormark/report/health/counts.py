@@ -54,7 +54,12 @@ def read_counts(results: Results, since: date, *, store: bool) -> pa.Table:
 
 
 def _count(results: Results, part: Part) -> list[pa.Table]:
-    frames = results.read(part, "frames", ["camera", "time", "error", "offset_seconds", "checksum"])
+    frames = results.read(
+        part, "frames", ["camera", "time", "error", "offset_seconds", "checksum", "changed"]
+    )
+    # Video has no checksums. Its repeated frames get one that they share, and any other its own.
+    of_video = pc.if_else(pc.equal(frames["changed"], 0), -1, frames["time"].cast(pa.int64()))
+    frames = frames.append_column("picture", pc.coalesce(frames["checksum"], of_video))
     objects = results.read(part, "objects", ["camera", "time"])
     tracks = results.read(part, "tracks", ["camera", "time", "moving"])
     tables = [
@@ -62,8 +67,8 @@ def _count(results: Results, part: Part) -> list[pa.Table]:
             frames,
             frames=("time", "count"),
             failed=("error", "count"),
-            least_checksum=("checksum", "min"),
-            greatest_checksum=("checksum", "max"),
+            least_checksum=("picture", "min"),
+            greatest_checksum=("picture", "max"),
             longest_offset=("offset_seconds", "max"),
         ),
         _by_slot(
