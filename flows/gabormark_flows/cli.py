@@ -45,8 +45,7 @@ def serve() -> None:
     )
 )
 def deploy(pool: Annotated[str, typer.Option(help="A process work pool, made if need be.")]) -> None:
-    for name in deploy_jobs(read_catalog(), pool):
-        typer.echo(f"Published {name}")
+    typer.echo("\n".join(deploy_jobs(read_catalog(), pool)))
 
 
 @run.command(help=help_text("Run one of the catalog's jobs.", "gabormark-flows run job score-traffic"))

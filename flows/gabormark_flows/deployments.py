@@ -7,7 +7,9 @@ from typing import Any
 
 import prefect
 from prefect.client.schemas.actions import WorkPoolCreate
+from prefect.client.schemas.filters import WorkPoolFilter, WorkPoolFilterName
 from prefect.client.schemas.objects import ConcurrencyLimitConfig, ConcurrencyLimitStrategy
+from prefect.client.schemas.responses import DeploymentResponse
 from prefect.deployments.runner import RunnerDeployment
 from prefect.exceptions import ObjectAlreadyExists, ParameterTypeError
 from prefect.schedules import Cron
@@ -21,6 +23,7 @@ from gabormark.errors import GabormarkError, UsageError
 from gabormark_flows.flows import FLOWS
 from gabormark_flows.stages import RECORDS
 
+_ENTRYPOINTS = {f"{flow.fn.__module__}.{flow.fn.__name__}" for flow in FLOWS.values()}
 _NO_OVERLAP = ConcurrencyLimitConfig(limit=1, collision_strategy=ConcurrencyLimitStrategy.CANCEL_NEW)
 
 
@@ -33,7 +36,10 @@ def serve_jobs(catalog: Catalog) -> None:
 
 
 def deploy_jobs(catalog: Catalog, pool: str) -> list[str]:
-    """Publish the jobs to a process work pool, which is made if need be. Returns their names."""
+    """Publish the jobs to a process work pool, which is made if need be. Returns a line for each.
+
+    Jobs that were published there from this catalog, and have left it since, are withdrawn.
+    """
     deployments = _deployments(catalog)
     template = ProcessWorker.get_default_base_job_template()
     with prefect.get_client(sync_client=True) as client, suppress(ObjectAlreadyExists):
@@ -42,8 +48,26 @@ def deploy_jobs(catalog: Catalog, pool: str) -> list[str]:
         )
     for deployment in deployments:
         deployment.job_variables = {"env": {CATALOG_VARIABLE: catalog.location}}
-        deployment.apply(work_pool_name=pool)
-    return [deployment.full_name for deployment in deployments]
+    applied: set[object] = {deployment.apply(work_pool_name=pool) for deployment in deployments}
+    published = [f"Published {deployment.full_name}" for deployment in deployments]
+    return published + [f"Withdrew {name}" for name in _withdraw_others(catalog, pool, applied)]
+
+
+def _withdraw_others(catalog: Catalog, pool: str, applied: set[object]) -> list[str]:
+    in_pool = WorkPoolFilter(name=WorkPoolFilterName(any_=[pool]))
+    with prefect.get_client(sync_client=True) as client:
+        listed: list[DeploymentResponse] = []
+        while page := client.read_deployments(work_pool_filter=in_pool, offset=len(listed)):
+            listed += page
+        ours = [
+            each
+            for each in listed
+            if (each.job_variables.get("env") or {}).get(CATALOG_VARIABLE) == catalog.location
+        ]
+        dropped = [each for each in ours if each.id not in applied and each.entrypoint in _ENTRYPOINTS]
+        for each in dropped:
+            client.delete_deployment(each.id)
+    return [each.name for each in dropped]
 
 
 def job_parameters(catalog: Catalog, name: str) -> dict[str, object]:

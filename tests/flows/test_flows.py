@@ -129,7 +129,7 @@ def test_schedule_fires_and_runs_take_parameters_but_never_overlap(
     env = environment(home, PREFECT_API_URL=api.url)
     log = tmp_path / "serve.log"
     with service(["gabormark-flows", "serve"], log, env=env, cwd=tmp_path) as serving:
-        servers.wait_until(lambda: len(api.deployments()) == 2, "the deployments")
+        servers.wait_until(lambda: api.deployments().keys() >= catalog["jobs"].keys(), "the deployments")
         serving.send_signal(signal.SIGSTOP)  # so that two runs are due at once
         for _ in range(2):
             api.trigger("on-request", out="asked", top_k=1)
@@ -141,6 +141,20 @@ def test_schedule_fires_and_runs_take_parameters_but_never_overlap(
     assert count(tmp_path / "scheduled") == 4
     assert api.deployments()["daily"]["parameters"]["on_change"] == "keep"
     assert "daily-score" in api.artifacts()
+
+
+def test_a_job_that_left_its_catalog_is_withdrawn_and_no_other(flows, api, tmp_path):
+    from gabormark_flows.deployments import deploy_jobs
+
+    def deploy(catalog, *names):
+        job = {"flow": "train", "parameters": {"labels": "a.csv", "out": "m"}}
+        (tmp_path / catalog).write_text(json.dumps({"jobs": dict.fromkeys(names, job)}))
+        return deploy_jobs(read_catalog(tmp_path / catalog), "pool")
+
+    deploy("theirs.yaml", "theirs")
+    deploy("ours.yaml", "kept", "dropped")
+    assert deploy("ours.yaml", "kept") == ["Published train/kept", "Withdrew dropped"]
+    assert api.deployments().keys() & {"theirs", "kept", "dropped"} == {"theirs", "kept"}
 
 
 def test_bad_input_fails_at_once_with_no_traceback(api, home, tmp_path):
