@@ -7,6 +7,7 @@ from PIL import Image, ImageOps
 
 from gabormark.commands.check_labels import check_labels
 from gabormark.commands.convert_labels import convert_labels
+from gabormark.commands.evaluate import evaluate
 from gabormark.commands.training import read_grey, with_stills
 from gabormark.data.labels.read import read_labels
 from gabormark.engine.cluster import open_cluster
@@ -169,6 +170,13 @@ def test_a_csv_names_frames_which_check_convert_and_training_read(clip, tmp_path
 
     checked = check_labels(save(tmp_path / "a.csv", FRAMES_CSV + "gate.mkv,60"), sheet=tmp_path / "sheet.png")
     assert checked.faults == ("gate.mkv#60: the video has no such frame, or the frame is damaged",)
+
+
+def test_evaluate_reads_frames(clip, ready_model, tmp_path, scheduler):
+    rows = [f"gate.mkv,{frame},{row}" for frame in (3, 99) for row in ("top_left,5,6", "bottom_right,40,20")]
+    labels = save(tmp_path / "a.csv", "\n".join(["video,frame,landmark,x,y", *rows]))
+    evaluation = evaluate(ready_model, labels, scheduler=scheduler)
+    assert (len(evaluation.measures.found), list(evaluation.unreadable)) == (2, ["gate.mkv#99"])
 
 
 def cvat_task(inside, source="<source>gate.mkv</source>"):

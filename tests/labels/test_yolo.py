@@ -117,6 +117,12 @@ def test_images_with_no_label_file_are_counted_and_named(tmp_path):
     assert read.notes[0].endswith("give it an empty one (2 images: images/c.png, images/d.png)")
 
 
+def test_classes_with_no_labels_are_refused(tmp_path):
+    save(tmp_path / "notes.json", "{}")
+    with pytest.raises(GabormarkError, match="No labels were found"):
+        read_labels(save(tmp_path / "classes.txt", "plate"))
+
+
 def test_an_oriented_box_takes_its_top_from_the_images_proportions(tmp_path):
     blank_image(tmp_path / "a.png", width=1000, height=100)
     corners = [(500, 20), (580, 40), (575, 60), (495, 40)]

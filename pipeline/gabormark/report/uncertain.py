@@ -87,13 +87,15 @@ def _frames(reader: FoundReader, part: Part, labelled: Callable[[str], Collectio
     """The part's scored frames. A `view` is a camera, or else a video or a folder of stills."""
     frames = reader.frames(part, with_scores=True).filter(pc.field("status") == "ok")
     done = {source: labelled(source) for source in frames["source"].unique().to_pylist()}
-    keys = zip(frames["source"].to_pylist(), frames["frame"].to_pylist(), strict=True)
+    flags = np.zeros(len(frames), bool)
+    if any(done.values()):
+        keys = zip(frames["source"].to_pylist(), frames["frame"].to_pylist(), strict=True)
+        flags[:] = [frame in done[source] for source, frame in keys]
     folders = pc.replace_substring_regex(frames["source"], "[^/]*$", "")
     views = pc.coalesce(
         frames["camera"], pc.if_else(frames["offset_seconds"].is_null(), folders, frames["source"])
     )
-    flags = pa.array([frame in done[source] for source, frame in keys], pa.bool_())
-    return frames.append_column("labelled", flags).append_column("view", views)
+    return frames.append_column("labelled", pa.array(flags)).append_column("view", views)
 
 
 def _object_leads(results: Results, part: Part, frames: pa.Table, tracks: _Tracks) -> pa.Table:

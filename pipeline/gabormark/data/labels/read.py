@@ -148,28 +148,22 @@ def _read_json(draft: Draft, location: str) -> None:
 
 def _read_folder(draft: Draft, folder: str, held_out: bool) -> None:
     files = files_in(folder, ".pts", *_DOCUMENTS, *SUFFIXES)
-    if points := [file for file in files if file.lower().endswith(".pts")]:
-        return read_pts(draft, points)
     names = [file for file in files if file.lower().endswith(_DOCUMENTS) and not file.endswith(_OF_YOLO)]
-    yolo = folder_layout(folder, held_out=held_out)
-    if yolo and (yolo.dataset.names or yolo.dataset.kpt_shape or not names):
-        return read_yolo(draft, yolo)
-    if _read_deeplabcut(draft, [storage.join(folder, name) for name in names]):
-        return None
-    if len(names) > 1:
-        _read_labelme_files(draft, [storage.join(folder, name) for name in names])
-    if names and not draft.annotations:
-        chosen = sorted(of_split(names, held_out=held_out))
-        if len(chosen) < len(names):
-            draft.note(
-                f"the folder has splits, and its {'held-out' if held_out else 'training'} one is taken"
-            )
-        _read_documents(draft, [storage.join(folder, name) for name in chosen], held_out)
-    elif files and not names:
-        _read_file(draft, storage.join(folder, files[0]), held_out)
-    elif not names:
+    documents = [storage.join(folder, name) for name in names]
+    if points := [file for file in files if file.lower().endswith(".pts")]:
+        read_pts(draft, points)
+    elif (yolo := folder_layout(folder, held_out=held_out)) and (yolo.dataset.names or not names):
+        read_yolo(draft, yolo)
+    elif names:
+        if not _read_deeplabcut(draft, documents) and not _read_labelme_files(draft, documents):
+            chosen = sorted(of_split(names, held_out=held_out))
+            if len(chosen) < len(names):
+                draft.note(f"only the folder's {'held-out' if held_out else 'training'} split is taken")
+            _read_documents(draft, [storage.join(folder, name) for name in chosen], held_out)
+    elif unread := [file for file in files if not file.endswith(_OF_YOLO)]:
+        _read_file(draft, storage.join(folder, unread[0]), held_out)
+    else:
         raise GabormarkError(f"No labels were found at {folder}. Check the path. The formats are {FORMATS}.")
-    return None
 
 
 def _read_deeplabcut(draft: Draft, documents: list[str]) -> bool:
@@ -181,12 +175,14 @@ def _read_deeplabcut(draft: Draft, documents: list[str]) -> bool:
     return bool(collected)
 
 
-def _read_labelme_files(draft: Draft, documents: list[str]) -> None:
+def _read_labelme_files(draft: Draft, documents: list[str]) -> bool:
+    """It has a file for each image. A folder's only file is left to be read as if it had been named."""
     for location in documents:
-        if location.lower().endswith(".json"):
+        if len(documents) > 1 and location.lower().endswith(".json"):
             match read_json(location):
                 case {"shapes": _} as document:
                     read_labelme(draft, document, location)
+    return bool(draft.annotations)
 
 
 def _read_documents(draft: Draft, documents: list[str], held_out: bool) -> None:
