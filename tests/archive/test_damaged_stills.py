@@ -17,7 +17,7 @@ TIFF_COMPRESSIONS = ["tiff_lzw", "tiff_adobe_deflate", "packbits", "jpeg", "zstd
 QUIRKS = {
     "zeros before the end": lambda data: data[:-2] + bytes(3000) + END,
     "fill before the end": lambda data: data[:-2] + b"\xff" * 300 + END,
-    "stray bytes before the end": lambda data: data[:-2] + b"flushed bytes" + END,
+    "stray bytes before the end": lambda data: data[:-2] + b"ab" + END,
     "stray bytes before a restart": lambda data: data.replace(b"\xff\xd1", b"flushed bytes\xff\xd1"),
     "no end": lambda data: data[:-2],
     "zeros for an end": lambda data: data[:-2] + bytes(3000),
@@ -57,6 +57,14 @@ def test_a_damaged_jpeg_is_unreadable(clean, damage):
     for share in np.linspace(0.2, 0.7, 12):
         with pytest.raises(UnreadableSource, match="damaged"):
             decode_still(DAMAGE[damage](clean, int(share * len(clean))))
+
+
+def test_a_few_blocks_too_many_are_not_taken_for_stray_bytes():
+    """They would shift the rest of the picture sideways."""
+    flat = saved(np.full((64, 64), 128, np.uint8), "JPEG")
+    four_blocks = flat[-5:-2]
+    with pytest.raises(UnreadableSource, match="damaged"):
+        decode_still(flat[:-2] + four_blocks * 4 + END)
 
 
 @pytest.mark.parametrize("damage", ["packet lost", "sector zeroed"])

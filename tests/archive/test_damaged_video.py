@@ -178,3 +178,10 @@ def test_an_end_that_a_power_cut_left_as_zeros(tmp_path, name):
     *frames, last = in_spans(path)[1]
     np.testing.assert_array_equal([frame.picture.grey for frame in frames], clean[:30])
     assert (last.number, last.error) == (30, "the video is cut short")
+
+
+def test_a_hole_that_starts_within_a_fragments_index(tmp_path):
+    path = write_video(tmp_path / "a.mp4", muxer=BY_KEYFRAME, sound=True, **H264)
+    clean, first = pictures(path), packets_of(path)[20]
+    overwrite(path, path.read_bytes().rindex(b"moof", 0, first.pos) + 60, first.pos + first.size)
+    assert failed(path, clean) == list(range(20, 30))

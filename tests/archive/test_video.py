@@ -101,6 +101,13 @@ def test_a_program_stream_of_small_frames_has_few_timestamps(tmp_path):
     assert [frame.offset_seconds for frame in frames] == pytest.approx(np.arange(60) / 25)
 
 
+def test_a_transport_stream_with_checksums(tmp_path):
+    path = write_video(tmp_path / "a.ts", scale=4)
+    clean, data = one_pass(path), path.read_bytes()
+    path.write_bytes(b"".join(data[at : at + 188] + bytes(16) for at in range(0, len(data), 188)))
+    np.testing.assert_array_equal([frame.picture.grey for frame in in_spans(path)[1]], clean)
+
+
 def test_dav(tmp_path):
     spans, frames = in_spans(write_dav(tmp_path / "a.dav"))
     assert len(spans) >= 3

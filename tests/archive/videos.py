@@ -49,7 +49,7 @@ def write_video(
                 container.mux(stream.encode(frame))
             if voice:
                 noise = av.AudioFrame.from_ndarray(
-                    texture[:5].reshape(1, -1) / np.float32(999), "fltp", "mono"
+                    texture.reshape(1, -1)[:, :320] / np.float32(999), "fltp", "mono"
                 )
                 noise.sample_rate = 8000
                 container.mux(voice.encode(noise))

@@ -7,6 +7,7 @@ damage, once the quirks of cameras that harm no pixel have been tidied away.
 import io
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 
 import numpy as np
 import simplejpeg
@@ -18,15 +19,20 @@ _SEQUENTIAL_FRAMES = {0xC0, 0xC1}
 _SEGMENT = re.compile(rb"\xff([\xc0-\xcf\xda-\xfe])(..)", re.DOTALL)
 _RESTART = re.compile(rb"\xff([\xd0-\xd7])")
 _LEFT_OVER = re.compile(r"(\d+) extraneous bytes before marker 0xd([0-79])")
-_STRAY_BYTES = 16  # Encoders in cameras flush a few bytes of any value before a marker.
+# Encoders in cameras flush a few bytes of any value before a marker. Small damage leaves such bytes too, and
+# shifts all the rest of the picture, unless restart markers hold it in place.
+_STRAY_BYTES, _STRAY_BYTES_WITH_RESTARTS = 2, 16
+_PADDING_KEPT = 4  # The picture's own last bytes may look like it.
 
 
 def decode_jpeg(data: bytes, *, colour: bool = False) -> np.ndarray:
     """Grey (height, width) or RGB (height, width, 3), as stored. Raises ValueError for a damaged file."""
     space = "RGB" if colour else "GRAY"  # A JPEG stores grey apart, so colour need not be decoded.
-    try:
-        pixels = simplejpeg.decode_jpeg(data, space)
-    except ValueError:
+    pixels = None
+    if data.endswith(_END) and not data.endswith(bytes(2) + _END):  # else this try would be wasted
+        with suppress(ValueError):
+            pixels = simplejpeg.decode_jpeg(data, space)
+    if pixels is None:
         pixels = _decode_tidied(_tidied(data), space)
     return pixels if colour else pixels[..., 0]
 
@@ -66,7 +72,7 @@ def _tidied(data: bytes) -> bytes:
 def _unpadded(scans: bytes) -> bytes:
     """Zeros decode as blocks too, so they were padding only if the picture is whole without them."""
     kept = len(scans.rstrip(scans[-1:]))
-    return scans[: kept + 4]
+    return scans[: kept + _PADDING_KEPT]
 
 
 def _decode_tidied(data: bytes, space: str) -> np.ndarray:
@@ -75,10 +81,16 @@ def _decode_tidied(data: bytes, space: str) -> np.ndarray:
     except ValueError as error:
         if "subsampling" in str(error):  # TurboJPEG takes only the usual kinds.
             return _decode_unchecked(data, space)
-        stray = _LEFT_OVER.search(str(error))
-        if stray and int(stray[1]) <= _STRAY_BYTES and (stray[2] == "9" or _restarts_are_whole(data)):
+        if (stray := _LEFT_OVER.search(str(error))) and _is_harmless(data, int(stray[1]), stray[2] == "9"):
             return simplejpeg.decode_jpeg(data, space, strict=False)
         raise
+
+
+def _is_harmless(data: bytes, stray_bytes: int, at_end: bool) -> bool:
+    is_padding = stray_bytes <= _PADDING_KEPT and len(set(data[-2 - _PADDING_KEPT : -2])) == 1
+    if at_end and (is_padding or stray_bytes <= _STRAY_BYTES):
+        return True
+    return stray_bytes <= _STRAY_BYTES_WITH_RESTARTS and _restarts_are_whole(data)
 
 
 def _decode_unchecked(data: bytes, space: str) -> np.ndarray:

@@ -4,7 +4,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gabormark.data.archive.video.containers import VideoFile, is_program_broken, transport_continuity
+from gabormark.data.archive.video.containers import (
+    VideoFile,
+    is_program_broken,
+    transport_continuity,
+    transport_stride,
+)
 
 _FRAMING_BYTES = 128  # more than a container puts between two packets, unless it does so all the time
 _EMPTY_CHUNK_BYTES = 8  # AVI fills a pause with one for each frame.
@@ -36,8 +41,9 @@ def find_breaks(kind: str, file: VideoFile, layout: Layout, flagged: set[int]) -
     if kind == "mpegts":
         # FFmpeg may flag the packet before the broken one, and misses one break in sixteen.
         suspects = {*flagged, *(at + 1 for at in flagged), *(pauses - 1).tolist(), len(positions) - 1}
+        stride = transport_stride(file)
         checked = {
-            at: transport_continuity(file, int(layout.positions[at]))
+            at: transport_continuity(file, int(layout.positions[at]), stride)
             for at in sorted(suspects)
             if 0 <= at < len(positions) and layout.positions[at] >= 0
         }
@@ -56,6 +62,11 @@ def find_breaks(kind: str, file: VideoFile, layout: Layout, flagged: set[int]) -
     return set((1 + np.flatnonzero(skipped[1:] > max(_FRAMING_BYTES, 2 * usual))).tolist()), flagged
 
 
-def is_zeroed_after(file: VideoFile, layout: Layout, ordinal: int) -> bool:
-    """Whether zeros follow a packet. A few bytes of framing may come first."""
-    return bytes(16) in file.read_at(int(layout.positions[ordinal] + layout.sizes[ordinal]), 48)
+def is_reached_by_damage(file: VideoFile, layout: Layout, ordinal: int) -> bool:
+    """Whether damage just after a packet may have begun within it.
+
+    It has not if another stream's packet lies between, or if it is zeros that start only after the packet.
+    """
+    end = int(layout.positions[ordinal] + layout.sizes[ordinal])
+    is_adjacent = layout.positions[ordinal + 1] - layout.skipped[ordinal + 1] < end + _FRAMING_BYTES // 2
+    return is_adjacent and bytes(16) not in file.read_at(end, 48)

@@ -128,7 +128,7 @@ def skipping(start: int, stop: int) -> dict[int, bytes]:
 
 def _mp4_outline(file: VideoFile) -> Outline:
     """FFmpeg gives up at the first box that is damaged, and would lose every fragment after it."""
-    at, fragments, last = 0, [], b""
+    at, fragments, last, is_fragmented = 0, [], b"", False
     patches: dict[int, bytes] = {}
     while len(head := file.read_at(at, 16)) == 16:
         length, name, long_length = struct.unpack(">I4sQ", head)
@@ -136,12 +136,18 @@ def _mp4_outline(file: VideoFile) -> Outline:
         if length >= 8 and name.strip().isalnum():
             if name == b"moof":
                 fragments.append(at)
+            elif name == b"moov":
+                is_fragmented = b"mvex" in file.read_at(at, min(length, _SEARCH_BYTES))
             at, last = at + length, name
-        elif name != b"mdat" and (following := _next_fragment(file, at + 16)):
-            patches |= skipping(at, following)
-            at = following
-        else:  # Unless the media run to the end, or the closing index has come, the last fragments are lost.
-            return Outline(bool(fragments) and name != b"mdat" and last != b"mfra", fragments, patches)
+            continue
+        if name == b"mdat" or last == b"mfra" or not is_fragmented:  # Nothing is lost after it.
+            return Outline(False, fragments, patches)
+        following = _next_fragment(file, at + 16)
+        # A fragment whose media do not follow it is damaged itself.
+        patches |= skipping(fragments.pop() if last == b"moof" else at, following or file.size)
+        if following is None:
+            return Outline(True, fragments, patches)
+        at = following
     return Outline(at > file.size, fragments, patches)
 
 
@@ -159,10 +165,17 @@ class Continuity(NamedTuple):
     is_whole: bool  # the frame's own last packet came before that
 
 
-def transport_continuity(file: VideoFile, start: int) -> Continuity:
+def transport_stride(file: VideoFile) -> int:
+    """The bytes from one packet of an MPEG-TS to the next. M2TS adds a time to each, and DVB a checksum."""
+    head = file.read_at(0, 1 << 14)
+    return max(
+        (_TS_PACKET, _TS_PACKET + 4, _TS_PACKET + 16),
+        key=lambda stride: max(head[phase::stride].count(_TS_SYNC) for phase in range(stride)) * stride,
+    )
+
+
+def transport_continuity(file: VideoFile, start: int, stride: int) -> Continuity:
     """Follow the counter of an MPEG-TS from a frame's first packet to the next frame's."""
-    head = file.read_at(start, 5)
-    stride = _TS_PACKET if head[0] == _TS_SYNC else _TS_PACKET + 4  # M2TS puts a time before each packet.
     stream, counter, is_padded = None, 0, False
     for at in range(start + stride - _TS_PACKET, file.size, stride):
         packet = file.read_at(at, _TS_PACKET)

@@ -14,12 +14,13 @@ import numpy as np
 from av.container import InputContainer
 from av.video.stream import VideoStream
 
-from gabormark.data.archive.video.breaks import Layout, find_breaks, is_zeroed_after
+from gabormark.data.archive.video.breaks import Layout, find_breaks, is_reached_by_damage
 from gabormark.data.archive.video.containers import PLAIN, Outline, VideoFile, kind_of
 from gabormark.data.archive.video.slices import H264Reader, HevcReader, Slice
 
 _READERS = {"h264": H264Reader, "hevc": HevcReader}
 _TAIL_BYTES = 256
+_HOLE_BYTES = 1000
 _VP8_SHOWN = 0x10
 _CUT_SHORT = "the video is cut short"
 
@@ -95,7 +96,9 @@ class Packets:
                     skipped = 0
         except av.FFmpegError as error:
             self.faults.append(f"the video cannot be read from here on ({error.strerror})")
-        if not self.faults and self._is_cut_short(container, stream, ends, shape):
+        # The sound can go on after a hole that took the last frames.
+        ends_in_hole = self.kind in ("matroska", "flv") and skipped > _HOLE_BYTES
+        if not self.faults and (ends_in_hole or self._is_cut_short(container, stream, ends, shape)):
             self.faults.append(_CUT_SHORT)
         self.faults += [
             f"the file's other picture stream, number {other.index}, is left out"
@@ -185,12 +188,12 @@ class Packets:
         if self.kind == "avi" and shape.is_short and len(self._indexed) < len(self):  # No clock shows it.
             self.after_loss = dict.fromkeys(after, 1) | self.after_loss
         if self.kind not in PLAIN:
-            # Damage that took a packet's start began in the one before, unless that is seen to end in time.
+            # Damage that took a packet's start has usually begun in the one before.
             for ordinal in after.intersection(layout.pauses().tolist()) | self._headless - {
                 0,
                 *self._flagged,
             }:
-                if ordinal - 1 in self._zero_ended or not is_zeroed_after(file, layout, ordinal - 1):
+                if ordinal - 1 in self._zero_ended or is_reached_by_damage(file, layout, ordinal - 1):
                     self.damaged.add(ordinal - 1)
         self.damaged |= damaged
         self.after_break |= after | {ordinal + 1 for ordinal in self.damaged}
