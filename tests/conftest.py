@@ -115,12 +115,12 @@ def ready_paper_model():
     return servers.ROOT / "tests/released/1/paper.model"
 
 
-def _trained(preset, made_once, sample_folder, scheduler):
+def _trained(preset, made_once, sample_folder, scheduler, **options):
     from gabormark.commands.train import train
 
     labels = str(sample_folder / "train.csv")
     return made_once(
-        f"{preset}.model", lambda out: train(labels, str(out), preset=preset, scheduler=scheduler)
+        f"{preset}.model", lambda out: train(labels, str(out), preset=preset, scheduler=scheduler, **options)
     )
 
 
@@ -131,7 +131,7 @@ def paper_model(made_once, sample_folder, scheduler):
 
 @pytest.fixture(scope="session")
 def auto_model(made_once, sample_folder, scheduler):
-    return _trained("auto", made_once, sample_folder, scheduler)
+    return _trained("auto", made_once, sample_folder, scheduler, settings={"objects": {"effort": 0.3}})
 
 
 @pytest.fixture(scope="session")

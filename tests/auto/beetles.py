@@ -11,7 +11,7 @@ from gabormark.method.presets import fit_model
 
 LANDMARKS = ("head", "left_spot", "right_leg", "right_spot", "tail")
 PLACES = np.array([-1.2j, -0.45 - 0.1j, 1.15 + 0.35j, 0.4 + 0.45j, 1.2j])
-QUICK = ObjectSettings(stages=5, points=12, finest_wavelength=0.12)
+QUICK = ObjectSettings(stages=5, points=12, finest_wavelength=0.12, effort=0.25)
 
 
 def paint(grey, centre, pose, random):

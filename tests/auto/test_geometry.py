@@ -1,11 +1,10 @@
 import numpy as np
 import pytest
 
-from gabormark.method.auto.fit.chirality import other_hand
 from gabormark.method.auto.fit.layout import candidate_places, choose_layout
-from gabormark.method.auto.fit.mirror import mirror_pairings
 from gabormark.method.shapes.alignment import as_points
 from gabormark.method.shapes.geometry import SIZE_STEP, labelled_range, searched_poses, survey
+from gabormark.method.shapes.symmetry import mirror_symmetry, other_hand
 
 FACE = np.array([-1 - 1j, 1 - 1j, 0.2j, -0.7 + 1j, 0.7 + 1j])
 FACE = (FACE - FACE.mean()) / FACE.std()
@@ -31,7 +30,8 @@ def test_wrong_labels_do_not_widen_the_search():
     points[2] /= 100
     geometry = survey(points, 0)
     assert np.flatnonzero(~geometry.usable).tolist() == [0, 1, 2]
-    rotation, (smallest, largest) = labelled_range(geometry)
+    rotation, radii = labelled_range(geometry.poses[geometry.usable])
+    smallest, largest = np.divide(radii, geometry.radius)
     assert 10 < rotation < 20 and 0.55 < smallest < 0.8 < 1.25 < largest < 2.2
 
 
@@ -49,14 +49,35 @@ def test_a_shape_that_bends_either_way_has_one_hand():
     assert not other_hand(as_points(np.array([0, 50, 100]) + 1j * bends * [0, 1, 0])).any()
 
 
+def boxes(aspects, degrees=10):
+    random = np.random.default_rng(0)
+    corners = np.array([-1, 1, 1, -1]) * np.array(aspects)[:, None] + 1j * np.array([-1, -1, 1, 1])
+    turns = np.exp(1j * np.radians(random.uniform(-degrees, degrees, (len(corners), 1))))
+    return as_points(200 + 20 * turns * corners) + random.normal(0, 0.5, (len(corners), 4, 2))
+
+
+@pytest.mark.parametrize("degrees", [10, 180])
+def test_a_rarer_look_is_told_apart_and_not_left_out_as_odd(degrees):
+    geometry = survey(boxes([*np.linspace(3.2, 4.8, 50), *np.linspace(1.1, 1.4, 10)], degrees), 0)
+    assert geometry.looks.tolist() == [0] * 50 + [1] * 10 and geometry.usable.all()
+    assert abs(np.angle(np.vdot(*geometry.means))) < 0.05
+
+
+def test_ordinary_variety_and_swapped_labels_make_no_further_look():
+    swapped = boxes([4] * 60)
+    swapped[:12] = swapped[:12, [0, 1, 3, 2]]
+    for points in labels(200), boxes(np.linspace(2.5, 5, 100)), swapped:
+        assert not survey(points, 0).looks.any()
+
+
 def test_freely_turned_labels_are_all_used_and_searched():
     geometry = survey(labels(20, 180), 0)
-    assert geometry.usable.all() and labelled_range(geometry)[0] == 180
+    assert geometry.usable.all() and labelled_range(geometry.poses)[0] == 180
 
 
 @pytest.mark.parametrize("rotation", [0, 20, 30, 60, 100, 170, 180])
 def test_every_pose_in_the_range_is_near_one_that_is_searched(rotation):
-    poses = searched_poses(50, rotation, (0.5, 2))
+    poses = searched_poses(rotation, (25, 100))
     wanted = (
         50 * np.geomspace(0.5, 2, 30)[:, None] * np.exp(1j * np.radians(np.linspace(-rotation, rotation, 61)))
     )
@@ -67,8 +88,8 @@ def test_every_pose_in_the_range_is_near_one_that_is_searched(rotation):
 
 def test_mirror_pairs_come_from_the_shape_at_any_angle():
     for turn in 1, np.exp(0.9j):
-        assert [mirror.pairs.tolist() for mirror in mirror_pairings(FACE * turn)] == [[1, 0, 2, 4, 3]]
-    assert not mirror_pairings(np.array([-1.3, 0.2 - 0.9j, 1.2 + 0.1j, 0.4 + 0.2j, -0.5 + 0.9j]))
+        assert mirror_symmetry(FACE * turn)[1].tolist() == [1, 0, 2, 4, 3]
+    assert not mirror_symmetry(np.array([-1.3, 0.2 - 0.9j, 1.2 + 0.1j, 0.4 + 0.2j, -0.5 + 0.9j]))
 
 
 def test_support_points_favour_stable_places_and_follow_an_affine_change():

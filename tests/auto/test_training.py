@@ -93,7 +93,10 @@ def test_labels_that_are_not_in_pixels_are_refused():
 def test_the_model_is_the_same_from_any_number_of_workers(sample_folder, tmp_path, scheduler):
     rows = (sample_folder / "train.csv").read_text().splitlines()
     (tmp_path / "labels.csv").write_text("\n".join(rows[:41]))
-    options = {"images": sample_folder, "settings": {"folds": 2, "objects": {"stages": 4, "points": 8}}}
+    options = {
+        "images": sample_folder,
+        "settings": {"folds": 2, "objects": {"stages": 4, "points": 8, "effort": 0.05}},
+    }
     train_job(tmp_path / "labels.csv", tmp_path / "one", workers=1, **options)
     train_job(tmp_path / "labels.csv", tmp_path / "two", scheduler=scheduler, **options)
     assert (tmp_path / "one").read_bytes() == (tmp_path / "two").read_bytes()

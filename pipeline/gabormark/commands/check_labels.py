@@ -20,9 +20,9 @@ from gabormark.data.labels.read import read_labels
 from gabormark.data.labels.records import LabelledImage, LabelSet
 from gabormark.engine.progress import show_progress
 from gabormark.errors import GabormarkError, UsageError
-from gabormark.method.auto.fit.chirality import other_hand
 from gabormark.method.models.measure import farthest_pair
 from gabormark.method.shapes.alignment import fit_poses, flipped, mean_shape, shape_size
+from gabormark.method.shapes.symmetry import other_hand
 from gabormark.report.contact_sheet import contact_sheet, is_contact_sheet
 from gabormark.report.pictures import encode
 from gabormark.report.text import counted, table

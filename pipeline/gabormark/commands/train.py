@@ -1,7 +1,7 @@
 """Learn a model from labelled images."""
 
 import time
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from gabormark.commands.options import TrainOptions
 from gabormark.commands.record import command
@@ -9,17 +9,16 @@ from gabormark.commands.training import (
     fingerprint,
     model_target,
     open_workspace,
+    save_model,
     training_labels,
     with_stills,
 )
 from gabormark.data.catalog.catalog import resolve
-from gabormark.data.model_file.container import write_model
 from gabormark.data.training.settings_file import read_settings
 from gabormark.engine.cluster import open_cluster
+from gabormark.method.auto.model import AutoModel
 from gabormark.method.models.model import Model
 from gabormark.method.presets import fit_model
-
-_TWO_HANDS = "Many objects are mirror images of the rest, so the model searches for both hands."
 
 
 @dataclass(frozen=True)
@@ -40,13 +39,30 @@ class Training:
         return [
             f"Trained {len(model.landmarks)} landmarks on {self.objects:,} objects "
             f"in {self.images:,} images, with the {model.settings.preset} preset, in {self.seconds:.0f} s.",
-            *[_TWO_HANDS] * model.two_handed,
+            *_searches(model),
             f"Cross-validated: {model.accuracy or skipped}.",
             *(["Labels worth a second look:"] if self.suspects else []),
             *(f"  {suspect}" for suspect in self.suspects),
             *([f"Training cubes and samples: {self.cubes}"] if self.cubes else []),
             f"Model {model.identity}: {self.location}",
         ]
+
+
+def _searches(model: Model) -> list[str]:
+    if not isinstance(model, AutoModel):
+        return []
+    lines = ["It searches for objects {:.0f} to {:.0f} px long.".format(*model.sizes)]
+    if model.all_sizes != model.sizes:
+        lines.append(
+            "In video, and where a camera shows them, it finds those of {:.0f} to {:.0f} px.".format(
+                *model.all_sizes
+            )
+        )
+    if len(model.looks) > 1:
+        lines.append(f"The objects come in {len(model.looks)} looks of different shape, and it learned each.")
+    if model.two_handed:
+        lines.append("Many objects are mirror images of the rest, so the model searches for both hands.")
+    return lines
 
 
 @command(TrainOptions)
@@ -69,6 +85,6 @@ def train(options: TrainOptions) -> Training:
         trained_on = fingerprint(labelled, cluster)
         with open_workspace(cluster, beside=beside, keep=cubes) as workspace:
             model, suspects = fit_model(labelled.images, labelled.landmarks, chosen, workspace)
-    model = write_model(replace(model, fingerprint=trained_on), location)
+    model = save_model(model, trained_on, location)
     counts = len(labelled.images), len(labelled.points)
     return Training(location, model, *counts, tuple(suspects), time.monotonic() - started, cubes)

@@ -18,10 +18,11 @@ from gabormark.data.catalog.catalog import Location, open_labels, resolve
 from gabormark.data.labels.pixels import by_file, read_images
 from gabormark.data.labels.read import read_labels
 from gabormark.data.labels.records import LabelSet, split_frame
-from gabormark.data.model_file.container import is_model
+from gabormark.data.model_file.container import is_model, write_model
 from gabormark.data.training.shelf import ZarrShelf
 from gabormark.engine.cluster import Cluster
 from gabormark.errors import GabormarkError, UsageError
+from gabormark.method.models.model import Model
 from gabormark.method.models.workspace import ReadGrey
 
 _DIGEST_BATCH = 200
@@ -69,6 +70,17 @@ def with_stills(labels: LabelSet, cluster: Cluster, *, beside: str | None) -> It
             replace(image, location=stills.get(image.location, image.location)) for image in labels.images
         )
         yield replace(labels, images=tuple(images))
+
+
+def save_model(model: Model, fingerprint: str, location: str) -> Model:
+    """Returns the model with its identity. One that learned nothing replaces no other."""
+    if model.accuracy and model.accuracy.learned_nothing:
+        raise GabormarkError(
+            f"Training learned nothing, so no model was written: {model.accuracy}. Most likely the labels do "
+            "not lie on the objects, as when the images were resized, turned or renamed after labelling. "
+            "`gabormark labels check` draws them."
+        )
+    return write_model(replace(model, fingerprint=fingerprint), location)
 
 
 def read_grey(location: str) -> np.ndarray:

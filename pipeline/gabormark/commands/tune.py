@@ -12,11 +12,11 @@ from gabormark.commands.training import (
     model_target,
     open_workspace,
     read_grey,
+    save_model,
     training_labels,
     with_stills,
 )
 from gabormark.data.labels.records import LabelSet
-from gabormark.data.model_file.container import write_model
 from gabormark.data.training.settings_file import read_settings
 from gabormark.data.training.trials import TrialLog
 from gabormark.engine.cluster import Cluster, open_cluster
@@ -110,9 +110,9 @@ def tune(options: TuneOptions) -> Tuning:
         for finalist in dict.fromkeys(trial.settings for trial in finalists):
             with open_workspace(cluster, beside=beside) as workspace:
                 models.append(fit_model(labelled.images, labelled.landmarks, finalist, workspace)[0])
-    model = replace(max(models, key=lambda model: merit(model.accuracy)), fingerprint=trained_on)
+    model = save_model(max(models, key=lambda model: merit(model.accuracy)), trained_on, location)
     trials, reused = tuple(search.trials.values()), len(earlier & search.trials.keys())
-    return Tuning(location, write_model(model, location), start, trials, reused, search.out_of_time)
+    return Tuning(location, model, start, trials, reused, search.out_of_time)
 
 
 @dataclass

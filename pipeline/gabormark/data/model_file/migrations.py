@@ -29,6 +29,7 @@ _ADDED_TO_1: dict[str, Document] = {
     "SupportVectors": {"kind": "support_vectors"},
     "Chain": {
         "kind": "detector",
+        "network": None,
         "restarts": {"kind": "restarts", "doubtful": [-5.0, 15.0], "most": 3}
         | {"shifts": [0.0, 0.0, 0.0, 0.2, -0.2], "sizes": [1.0, 1.15, 0.87, 1.0, 1.0]},
         "suppression": {"kind": "suppression", "most_voters": 16, "temperature": 2.5}
@@ -51,10 +52,9 @@ def _from_1(document: Document) -> Document:
     if detector := model.get("detector"):
         parts = {key: model.pop(key) for key in ("detector", "confidences", "visibility")}
         model["looks"] = [{"kind": "look"} | parts]
-        verifier = {"descriptor": detector.pop("descriptor"), "weights": detector["verifier"]}
-        detector["verifier"] = {"kind": "linear_verifier"} | verifier
-        ratio = {"ratio": min(0.05 * len(model["landmarks"]), 0.5), "ratio_limits": [-4.0, 16.0]}
-        detector["weights"] = {"kind": "score_weights", "screen": 1.0, "stage": 1.0} | ratio
+        ratio = min(0.05 * len(model["landmarks"]), 0.5)
+        detector["scoring"] = {"kind": "scoring", "linear": 1.0, "ratio": ratio, "most_gain": 16 * ratio}
+        detector["scoring"] |= {"most_places": 32_767, "ratio_limits": [-4.0, 16.0]}
         detector["appearance"]["stencil"]["contrast_floor"] = 0.25
     return {"version": 2, "engine": _ENGINE_1, "model": model}
 

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gabormark.method.auto import appearance, cascade, detector, layout, screen, suppression
+from gabormark.method.auto import appearance, cascade, detector, layout, network, screen, suppression
 from gabormark.method.auto.model import AutoModel, Calibration, Look
 from gabormark.method.gabor import bank, dense, jets, pyramid, sparse, view
 from gabormark.method.mixtures import classifier, confidence, mixture, neighbours, subclusters, svm
@@ -68,9 +68,13 @@ KINDS = {
     ),
     # The parts of an `auto` model.
     "look": _kind(Look, "detector confidences visibility"),
-    "detector": _kind(detector.Detector, "screen stages verifier appearance weights restarts suppression"),
-    "score_weights": _kind(detector.ScoreWeights, "screen stage ratio ratio_limits"),
-    "linear_verifier": _kind(cascade.LinearVerifier, "descriptor weights"),
+    "detector": _kind(
+        detector.Detector, "screen stages descriptor verifier network appearance scoring restarts suppression"
+    ),
+    "scoring": _kind(detector.Scoring, "linear ratio most_gain most_places ratio_limits"),
+    "network_verifier": _kind(network.NetworkVerifier, "patch network"),
+    "patch": _kind(network.Patch, "mean middle axis half columns rows contrast most_gain contrast_floor"),
+    "network": _kind(network.Network, "layers biases"),
     "screen": _kind(screen.Screen, "window template threshold peak_count"),
     "window": _kind(screen.DetectionWindow, "radius cells insets poses all_round contrast_floor"),
     "peak_count": _kind(screen.PeakCount, "fewest places_a_peak peaks_a_root most_times"),
@@ -111,6 +115,8 @@ def encode(value: Any, store_array: Callable[[np.ndarray], str]) -> Any:
         }
     if isinstance(value, tuple | list):
         return [encode(item, store_array) for item in value]
+    if isinstance(value, complex):
+        return {"complex": [value.real, value.imag]}
     return value.item() if isinstance(value, np.generic) else value
 
 
@@ -120,6 +126,8 @@ def decode(value: Any, read_array: Callable[[str], np.ndarray]) -> Any:
         return tuple(decode(item, read_array) for item in value)
     if not isinstance(value, dict):
         return value
+    if "complex" in value:
+        return complex(*value["complex"])
     if "array" in value:
         return read_array(value["array"])
     record, attributes = KINDS[value["kind"]]

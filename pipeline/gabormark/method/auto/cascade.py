@@ -60,17 +60,6 @@ class Stage:
         return moved, features
 
 
-@dataclass(frozen=True, eq=False)
-class LinearVerifier:
-    """`weights` has one for each of the descriptor's features."""
-
-    descriptor: Descriptor
-    weights: np.ndarray
-
-    def __call__(self, view: View, shapes: np.ndarray) -> np.ndarray:
-        return self.descriptor(view, shapes)[0] @ self.weights
-
-
 @compiled
 def _add_deviations(
     shapes: np.ndarray,

@@ -7,8 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from gabormark.method.auto.appearance import Appearance
-from gabormark.method.auto.cascade import LinearVerifier, Stage
+from gabormark.method.auto.cascade import Descriptor, Stage
 from gabormark.method.auto.layout import Layout
+from gabormark.method.auto.network import NetworkVerifier
 from gabormark.method.auto.screen import Proposals, Screen
 from gabormark.method.auto.suppression import Suppression
 from gabormark.method.gabor.view import View
@@ -47,28 +48,37 @@ class Restarts:
 
 
 @dataclass(frozen=True)
-class ScoreWeights:
-    """A constellation's score is its verifier's, plus each of these times a further term:
+class Scoring:
+    """A constellation's score is `linear` times its linear score, plus the network's log odds, plus `ratio`
+    times the mean of the landmarks' log-likelihood ratios, each held within `ratio_limits`.
 
-    the screen's score; that of the last stage that prunes; and the mean of the landmarks' log-likelihood
-    ratios, each held within `ratio_limits`.
+    The last two cost most, so they are skipped where even a gain of `most_gain` would be too little, and for
+    all but the `most_places` best of those that fall short without them.
     """
 
-    screen: float
-    stage: float
+    linear: float
     ratio: float
+    most_gain: float
+    most_places: int
     ratio_limits: tuple[float, float] = (-4.0, 16.0)
 
 
 @dataclass(frozen=True, eq=False)
 class Detector:
-    """What finds one look of the object."""
+    """What finds one look of the object.
+
+    A shape's linear score is the sum of the screen's; that of the last stage's verifier, which sees detail;
+    and that of `verifier`, (features,), whose `descriptor` sees the whole object. It chooses the best shape
+    in each place, and the `network` then says most about whether an object is there.
+    """
 
     screen: Screen
     stages: tuple[Stage, ...]
-    verifier: LinearVerifier
+    descriptor: Descriptor
+    verifier: np.ndarray
+    network: NetworkVerifier | None
     appearance: Appearance
-    weights: ScoreWeights
+    scoring: Scoring
     restarts: Restarts = Restarts()
     suppression: Suppression = field(default_factory=Suppression)
 
@@ -78,7 +88,7 @@ class Detector:
 
     @property
     def layout(self) -> Layout:
-        return self.stages[-1].descriptor.layout
+        return self.descriptor.layout
 
     def __call__(
         self, view: View, proposals: Proposals, least_score: float, fewest: int = 1, total: int = 0
@@ -87,13 +97,12 @@ class Detector:
         other places make the number up to `total`.
         """
         layout, tried = self.layout, self.layout.placed(proposals.centres, proposals.poses)
-        least_verified = least_score - self.weights.ratio * self.weights.ratio_limits[1]
         refined = self._refine(view, tried, proposals.scores, len(tried))
-        shapes, best = self.suppression(layout, refined.shapes, refined.scores, least_verified, fewest)
+        shapes, best = self._places(refined, least_score, fewest)
         low, high = self.restarts.doubtful
         if doubtful := [index for index in best.tolist() if low < refined.scores[index] < high]:
             refined = self._restart(view, refined, doubtful[: self.restarts.most], len(tried))
-            shapes, best = self.suppression(layout, refined.shapes, refined.scores, least_verified, fewest)
+            shapes, best = self._places(refined, least_score, fewest)
         shapes = self.suppression.with_runners_up(layout, shapes, tried, total)
         found = self._constellations(view, shapes, refined.scores.take(best))
         _sort(len(best), *found)
@@ -107,16 +116,28 @@ class Detector:
             if stage.verifier is not None:
                 scores = features @ stage.verifier
         # No peak led here, so the screen counts as it would for a weak object.
-        return self._constellations(view, shapes, self._verified(view, shapes, scores, self.screen.threshold))
+        scores += self.descriptor(view, shapes)[0] @ self.verifier + self.screen.threshold
+        return self._constellations(view, shapes, scores)
 
-    def _constellations(self, view: View, shapes: np.ndarray, verified: np.ndarray) -> Constellations:
-        """The first of the shapes have the `verified` scores."""
+    def _places(self, refined: _Refined, least_score: float, fewest: int) -> tuple[np.ndarray, np.ndarray]:
+        """The shape of each place that is worth scoring in full, and the index of its best refined one."""
+        scoring = self.scoring
+        least = (least_score - scoring.most_gain) / scoring.linear
+        shapes, best = self.suppression(self.layout, refined.shapes, refined.scores, least, fewest)
+        sure = int(np.count_nonzero(scoring.linear * refined.scores.take(best) > max(least_score, 0)))
+        count = max(fewest, sure + scoring.most_places)
+        return shapes[:count], best[:count]
+
+    def _constellations(self, view: View, shapes: np.ndarray, linear_scores: np.ndarray) -> Constellations:
+        """The first of the shapes have the `linear_scores`."""
         points, poses = shapes[:, : self.layout.landmarks].copy(), self.layout.fit(shapes)[1]
-        count, scores = len(verified), np.full(len(shapes), -np.inf, np.float32)
-        scores[:count] = verified
-        if self.weights.ratio and count:
+        count, scores = len(linear_scores), np.full(len(shapes), -np.inf, np.float32)
+        scores[:count] = self.scoring.linear * linear_scores
+        if count and self.network:
+            scores[:count] += self.network(view, self.layout, shapes[:count])
+        if count and self.scoring.ratio:
             ratios = self.appearance(view, points[:count], poses[:count])[1]
-            scores[:count] += self.weights.ratio * ratios.clip(*self.weights.ratio_limits).mean(axis=1)
+            scores[:count] += self.scoring.ratio * ratios.clip(*self.scoring.ratio_limits).mean(axis=1)
         return Constellations(scores, points, poses)
 
     def _restart(self, view: View, refined: _Refined, doubtful: list[int], peaks: int) -> _Refined:
@@ -143,15 +164,9 @@ class Detector:
                 passing = int(np.count_nonzero(scores[:alive] > stage.threshold))
                 alive = min(alive, max(ceil(stage.share * peaks), passing))
         for block in _blocks(alive):
-            scores[block] = self._verified(view, shapes[block], scores[block], screen_scores[block])
+            scores[block] += self.descriptor(view, shapes[block])[0] @ self.verifier + screen_scores[block]
         _sort(alive, scores, shapes, screen_scores)
         return _Refined(scores[:alive], shapes[:alive], screen_scores[:alive])
-
-    def _verified(
-        self, view: View, shapes: np.ndarray, stage_scores: np.ndarray, screen_scores: np.ndarray | float
-    ) -> np.ndarray:
-        weights = self.weights
-        return self.verifier(view, shapes) + weights.screen * screen_scores + weights.stage * stage_scores
 
 
 def _sort(count: int, scores: np.ndarray, *others: np.ndarray) -> None:

@@ -57,16 +57,18 @@ class Layout:
     @cached_property
     def length(self) -> float:
         """The longer side of the landmarks' box. A lone landmark counts as two radii long."""
-        landmarks = self.mean[: self.landmarks]
-        level = landmarks * levelling(landmarks)
-        return float(max(np.ptp(level.real), np.ptp(level.imag))) or 2.0
+        half = box_around(self.mean[: self.landmarks]).half
+        return 2 * (max(half.real, half.imag) or 1.0)
 
     @cached_property
     def box(self) -> Box:
-        turn = levelling(self.mean)
-        points = self.mean * turn
-        low, high = (complex(end(points.real), end(points.imag)) for end in (np.min, np.max))
-        return Box((low + high) / 2 / turn, turn, (high - low) / 2)
+        return box_around(self.mean)
+
+
+def box_around(points: np.ndarray) -> Box:
+    turn = levelling(points)
+    low, high = (complex(end((points * turn).real), end((points * turn).imag)) for end in (np.min, np.max))
+    return Box((low + high) / 2 / turn, turn, (high - low) / 2)
 
 
 def levelling(points: np.ndarray) -> complex:

@@ -17,7 +17,7 @@ from gabormark.method.shapes.geometry import SIZE_STEP, SMALLEST_RADIUS
 
 Box = tuple[int, int, int, int]  # left, top, right and bottom, in pixels; the last two lie just outside it
 
-_SLACK = 0.2  # of a step in size, by which the ends of a range may be missed
+_SLACK = 0.5  # of a step in size, by which the ends of a range may be missed
 _NO_PEAKS = Peaks(np.empty(0, np.int64), np.empty(0, np.float32), np.empty(0, complex), np.empty(0, complex))
 
 
@@ -64,8 +64,12 @@ class DetectionWindow:
         """For other radii. The sizes stay on the same ladder, so that those kept find what they found."""
         first = floor(log(max(least, SMALLEST_RADIUS) / self.radii[0], SIZE_STEP) + _SLACK)
         end = max(first + 1, ceil(log(greatest / self.radii[0], SIZE_STEP) - _SLACK))
+        return self.at_sizes(abs(self.poses).min() * SIZE_STEP ** np.arange(first, end))
+
+    def at_sizes(self, radii: np.ndarray) -> "DetectionWindow":
+        """At the same angles."""
         smallest = self.poses[np.isclose(abs(self.poses), abs(self.poses).min())]
-        return replace(self, poses=(SIZE_STEP ** np.arange(first, end)[:, None] * smallest).ravel())
+        return replace(self, poses=(radii[:, None] * (smallest / abs(smallest))).ravel())
 
     def scan(self, pyramid: Pyramid) -> Iterator[tuple[Sheet, np.ndarray]]:
         """Each sheet of a frame, with its channels."""

@@ -77,14 +77,34 @@ class Pyramid:
             start += len(parts[-1])
         return Pyramid(np.concatenate([*parts, np.zeros(1, np.uint8)]), windows)
 
-    def draw(self, origin: complex, step: complex, out: np.ndarray, mirrored: bool = False) -> None:
-        """Fill `out`, whose pixel x + jy shows the frame at origin + step · (±x + jy)."""
-        level = min(max(int(log2(abs(step)) + DRAWING_BIAS), 0), len(self.levels) - 1)
-        origin, step = origin / 2**level, step / 2**level
-        across = -step if mirrored else step
-        matrix = np.array([[across.real, -step.imag, origin.real], [across.imag, step.real, origin.imag]])
+    def shrunk(self, corner: complex, step: float, size: tuple[int, int]) -> np.ndarray:
+        """Part of the frame, (height, width), as sharp as a camera with larger pixels would show it."""
+        large = np.empty((2 * size[0], 2 * size[1]), np.uint8)
+        self.draw(corner - step * (0.25 + 0.25j), step / 2, large)
+        return halved(large)
+
+    def draw(
+        self, origin: complex, across: complex, out: np.ndarray, down: complex | None = None, picture: int = 0
+    ) -> None:
+        """Fill `out`, whose pixel x + jy shows the picture at origin + x · across + y · down.
+
+        By default `down` is `across` turned by a right angle.
+        """
+        down = 1j * across if down is None else down
+        wanted = min(max(int(log2(max(abs(across), abs(down), 1e-3)) + DRAWING_BIAS), 0), LEVELS - 1)
+        start, width, height, left, top, level = self.windows[picture, wanted].tolist()
+        x, y, corner = across / 2**level, down / 2**level, origin / 2**level - complex(left, top)
+        matrix = np.array([[x.real, y.real, corner.real], [x.imag, y.imag, corner.imag]])
+        image = self.pixels[start : start + width * height].reshape(height, width)
         flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
-        cv2.warpAffine(self.levels[level], matrix, out.shape[::-1], out, flags, cv2.BORDER_REPLICATE)
+        cv2.warpAffine(image, matrix, out.shape[::-1], out, flags, cv2.BORDER_REPLICATE)
+
+
+def halved(pictures: np.ndarray) -> np.ndarray:
+    """The means of each two by two pixels of pictures, (..., height, width), whose sides are even."""
+    *count, height, width = pictures.shape
+    stack = cv2.resize(pictures.reshape(-1, width), None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
+    return stack.reshape(*count, height // 2, width // 2)
 
 
 def _as_bytes(grey: np.ndarray) -> np.ndarray:

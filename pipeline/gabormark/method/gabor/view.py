@@ -38,6 +38,14 @@ class View(NamedTuple):
         _read(pyramid.pixels, pyramid.windows, self.pictures, self.maps, points, poses, spacings, grid, taps)
         return taps
 
+    def draw(self, grids: np.ndarray, out: np.ndarray) -> None:
+        """Fill `out`, (N, height, width). `grids`, (N, 3), has each corner, and steps across and down."""
+        placed = self.maps[:, 1:2] * grids + self.maps[:, 2:] * grids.conj()
+        placed[:, 0] += self.maps[:, 0]
+        pictures = np.broadcast_to(self.pictures, len(grids)).tolist()
+        for (corner, across, down), picture, image in zip(placed.tolist(), pictures, out, strict=True):
+            self.pyramid.draw(corner, across, image, down, picture)
+
 
 @compiled
 def _read(

@@ -24,6 +24,11 @@ class Accuracy:
     median_error: float
     objects_found: float | None = None  # None for a model that reports no objects
 
+    @property
+    def learned_nothing(self) -> bool:
+        """Whether it is right no more often than chance would explain."""
+        return self.within_020 < 0.02 and (self.objects_found or 0) < 0.05
+
     def __str__(self) -> str:
         found = "" if self.objects_found is None else f"; {self.objects_found:.1%} of objects found"
         return (

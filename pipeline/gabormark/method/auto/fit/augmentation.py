@@ -1,18 +1,19 @@
 """Augmented views of the crops. Nothing is redrawn: a view is a map from its own plane into the frame."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from math import ceil
 
 import numpy as np
 
 from gabormark.method.auto.fit.batches import ImageBatch, spread_over_folds
+from gabormark.method.auto.fit.copies import Kind
 from gabormark.method.auto.fit.crops import Cropped
 from gabormark.method.auto.layout import Layout
 from gabormark.method.gabor.pyramid import Pyramid
 from gabormark.method.gabor.view import View
 
 _STRETCHES = 0.03, 0.06, 0.12  # as of a view from the side, and now and then from far to it
-_OCCLUDED_SHARE = 0.1
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,6 +41,7 @@ class Augmented:
     maps: np.ndarray
     truth: np.ndarray
     hidden: np.ndarray
+    kinds: np.ndarray
 
     @property
     def mirrored(self) -> np.ndarray:
@@ -50,7 +52,8 @@ class Augmented:
 
     def __getitem__(self, rows: np.ndarray) -> "Augmented":
         return replace(
-            self, **{name: getattr(self, name)[rows] for name in ("crops", "maps", "truth", "hidden")}
+            self,
+            **{name: getattr(self, name)[rows] for name in ("crops", "maps", "truth", "hidden", "kinds")},
         )
 
 
@@ -67,27 +70,29 @@ class Objects:
     def count(self) -> int:
         return sum(batch.objects for batch in self.batches)
 
-    def views(
-        self, total: int, mirror: Mirror | None, occluded_share: float = _OCCLUDED_SHARE
-    ) -> list[Augmented]:
+    def views(self, total: int, mirror: Mirror | None, shares: Mapping[Kind, float]) -> list[Augmented]:
         """About this many, by batch, and half of them mirrored if there is a `mirror`."""
         batches = spread_over_folds(self.batches, total // 2)
-        copies = total / sum(batch.objects for batch in batches)
-        return [
-            self._of_batch(batch, self._choose(batch, copies, occluded_share), mirror) for batch in batches
-        ]
+        each = total / sum(batch.objects for batch in batches) / sum(shares.values())
+        return [self._of_batch(batch, self._choose(batch, each, shares), mirror) for batch in batches]
 
-    def _choose(self, batch: ImageBatch, copies: float, occluded_share: float) -> np.ndarray:
-        plain, total = batch.objects, max(2, ceil(copies * batch.objects))
-        occluded = np.arange(plain, len(self.cropped[batch.number].objects))
-        occluded = np.resize(occluded, round(total * occluded_share) if len(occluded) else 0)
-        return np.concatenate([np.arange(total - len(occluded)) % plain, occluded])
+    def _choose(self, batch: ImageBatch, each: float, shares: Mapping[Kind, float]) -> np.ndarray:
+        """No crop is taken twice until all of its kind have been."""
+        chosen = []
+        for kind, share in shares.items():
+            crops = self.random.permutation(np.flatnonzero(self.cropped[batch.number].kinds == kind))
+            count = max(2 if kind == Kind.PLAIN else 0, ceil(each * share * batch.objects))
+            chosen.append(np.resize(crops, count if len(crops) else 0))
+        return np.concatenate(chosen)
 
     def _of_batch(self, batch: ImageBatch, crops: np.ndarray, mirror: Mirror | None) -> Augmented:
         cropped = self.cropped[batch.number]
-        objects, hidden = cropped.objects[crops], cropped.hidden[crops]
-        centres, poses = batch.usable("centres")[objects], batch.usable("poses")[objects]
-        standard = (batch.usable("shapes")[objects] - centres[:, None]) / poses[:, None]
+        poses, hidden, centres = (
+            cropped.poses[crops],
+            cropped.hidden[crops],
+            cropped.shapes[crops].mean(axis=1),
+        )
+        standard = (cropped.shapes[crops] - centres[:, None]) / poses[:, None]
         skews = complex_noise(self.random, len(crops), 1.0) * self.random.choice(_STRETCHES, len(crops))
         maps = np.stack([centres, poses, poses * skews], axis=1)
         if mirror:
@@ -98,8 +103,18 @@ class Objects:
         shapes = self.layout.mean + (standard - self.layout.mean[: self.layout.landmarks]) @ self.layout.carry
         truth = (shapes - skews[:, None] * shapes.conj()) / (1 - abs(skews[:, None]) ** 2)
         return Augmented(
-            batch.number, batch.fold, crops, maps.astype(np.complex64), truth.astype(np.complex64), hidden
+            batch.number,
+            batch.fold,
+            crops,
+            maps.astype(np.complex64),
+            truth.astype(np.complex64),
+            hidden,
+            cropped.kinds[crops],
         )
+
+
+def draw_seed(random: np.random.Generator) -> int:
+    return int(random.integers(2**31))
 
 
 def complex_noise(random: np.random.Generator, count: int, deviation: float | complex) -> np.ndarray:

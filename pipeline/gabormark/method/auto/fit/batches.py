@@ -1,7 +1,7 @@
 """The labelled images in batches. They depend on the labels alone, so any number of workers sums the same."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import ceil
 
 import numpy as np
@@ -11,11 +11,15 @@ from gabormark.method.shapes.geometry import Geometry
 
 _MOST_OBJECTS = 200
 _FEWEST_BATCHES = 10
+_UNTRUSTED = 0.3
 
 
 @dataclass(frozen=True, eq=False)
 class TrainingImage:
-    """A labelled image, with its index among the images, and its objects' rows of the `Geometry`."""
+    """A labelled image, with its index among the images, and its objects' rows of the `Geometry`.
+
+    The `trusted` objects are usable in some look, and the `usable` ones in the look that is being learned.
+    """
 
     index: int
     location: str
@@ -23,7 +27,23 @@ class TrainingImage:
     centres: np.ndarray
     poses: np.ndarray
     shown: np.ndarray
+    trusted: np.ndarray
     usable: np.ndarray
+
+    def moved(self, corner: complex, step: float) -> "TrainingImage":
+        """As it is in a drawing that starts at `corner`, and takes every `step`th pixel."""
+        places = {"shapes": (self.shapes - corner) / step, "centres": (self.centres - corner) / step}
+        return replace(self, **places, poses=self.poses / step)
+
+    def distances(self, points: np.ndarray) -> np.ndarray:
+        """From each set of landmarks, (N, landmarks), to each object, in its radii: (N, objects).
+
+        Whatever lies on a wrong or partial label still belongs to it.
+        """
+        misfits = abs(points[:, None] - self.shapes).mean(axis=2)
+        shifts = abs(points.mean(axis=1)[:, None] - self.centres)
+        reach = np.maximum(abs(self.poses), points.std(axis=1)[:, None])
+        return np.where(self.trusted, misfits / abs(self.poses), _UNTRUSTED * shifts / reach)
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,14 +58,14 @@ class ImageBatch:
     def objects(self) -> int:
         return sum(int(frame.usable.sum()) for frame in self.frames)
 
-    def usable(self, field: str) -> np.ndarray:
-        """A field of the frames, for every usable object."""
-        return np.concatenate([getattr(frame, field)[frame.usable] for frame in self.frames])
 
-
-def make_batches(images: Sequence[Labelled], geometry: Geometry, folds: np.ndarray) -> list[ImageBatch]:
+def make_batches(
+    images: Sequence[Labelled], geometry: Geometry, folds: np.ndarray, look: int
+) -> list[ImageBatch]:
+    """Every look has the same batches, under numbers of its own."""
     bounds = np.cumsum([0, *(len(image.points) for image in images)])
-    fields = geometry.shapes, geometry.centres, geometry.poses, geometry.shown, geometry.usable
+    usable = geometry.usable & (geometry.looks == look)
+    fields = geometry.shapes, geometry.centres, geometry.poses, geometry.shown, geometry.usable, usable
     frames = [
         TrainingImage(index, image.location, *(field[bounds[index] : bounds[index + 1]] for field in fields))
         for index, image in enumerate(images)
@@ -61,7 +81,7 @@ def make_batches(images: Sequence[Labelled], geometry: Geometry, folds: np.ndarr
             batches.append(
                 ImageBatch(len(batches), fold, [frames[index] for index in members[parts == part]])
             )
-    return batches
+    return [replace(batch, number=batch.number + look * len(batches)) for batch in batches]
 
 
 def spread_over_folds(batches: Sequence[ImageBatch], objects: int) -> list[ImageBatch]:

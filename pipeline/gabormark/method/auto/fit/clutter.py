@@ -7,6 +7,19 @@ RADIUS = 32.0  # of the objects that clutter is searched for, in pixels
 _SIDE = 352
 
 
+def grating(size: tuple[int, ...], radius: float, random: np.random.Generator) -> np.ndarray:
+    """Evenly spaced bars, or a mesh of them, from 0 to 1, as on a fence. Most stand about upright."""
+    y, x = (np.arange(side, dtype=np.float32) for side in size)
+    bars = np.zeros(size, np.float32)
+    for turn in [0, np.pi / 2][: 1 + (random.random() < 0.25)]:
+        angle = turn + (random.normal(0, 0.15) if random.random() < 0.8 else random.uniform(0, np.pi))
+        period = max(2.5, radius * np.exp(random.uniform(np.log(0.1), np.log(0.6))))
+        across, down = (float(2 * np.pi / period * part(angle)) for part in (np.cos, np.sin))
+        wave = np.cos(across * x + down * y[:, None] + random.uniform(0, 7)) + random.uniform(-0.7, 0.5)
+        bars = np.maximum(bars, (0.5 + wave * random.uniform(0.5, 3)).clip(0, 1))
+    return bars
+
+
 def clutter(random: np.random.Generator) -> np.ndarray:
     """Overlapping discs, boxes, bars and outlines of every size, the small ones on top."""
     small = 0.05 / np.sqrt(np.sort(random.uniform(4e-4, 1, random.integers(300, 1500))))

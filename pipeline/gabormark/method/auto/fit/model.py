@@ -1,45 +1,46 @@
-"""Labels → crops on the shelf → cascade, screen, verifiers and mixtures → a cross-validated model."""
+"""Labels → crops on the shelf → each look's parts → the network that they share → a cross-validated model."""
 
 from collections.abc import Sequence
-from math import ceil
+from dataclasses import replace
 
 import numpy as np
 from threadpoolctl import threadpool_limits
 
 from gabormark.errors import GabormarkError
-from gabormark.method.auto.cascade import LinearVerifier
-from gabormark.method.auto.detector import Detector, ScoreWeights
-from gabormark.method.auto.fit.appearance import fit_appearances
-from gabormark.method.auto.fit.augmentation import Objects
-from gabormark.method.auto.fit.batches import ImageBatch, make_batches
-from gabormark.method.auto.fit.cascade import Regression, stage_descriptors
-from gabormark.method.auto.fit.chirality import in_one_hand, other_hand
+from gabormark.method.auto.fit.augmentation import Objects, draw_seed
+from gabormark.method.auto.fit.batches import make_batches
+from gabormark.method.auto.fit.chirality import in_one_hand
+from gabormark.method.auto.fit.copies import Kind
 from gabormark.method.auto.fit.crops import Cropping, extract_crops
 from gabormark.method.auto.fit.layout import candidate_places, choose_layout
-from gabormark.method.auto.fit.mirror import helpful_mirror
-from gabormark.method.auto.fit.scenes import scene_batches
-from gabormark.method.auto.fit.screen import fit_screens, screen_window
+from gabormark.method.auto.fit.look import fit_look
+from gabormark.method.auto.fit.network import fit_networks, patch_around
+from gabormark.method.auto.fit.screen import screen_window
 from gabormark.method.auto.fit.suspects import suspect_labels
 from gabormark.method.auto.fit.validation import calibrate, search_held_out
-from gabormark.method.auto.fit.verifier import fit_verifiers, whole_descriptor
-from gabormark.method.auto.fit.visibility import fit_visibility
-from gabormark.method.auto.model import AutoModel, Look
+from gabormark.method.auto.model import AutoModel, Calibration, Look
+from gabormark.method.auto.network import NetworkVerifier
+from gabormark.method.auto.screen import DetectionWindow
 from gabormark.method.models.folds import accuracy_of, assign_folds
 from gabormark.method.models.measure import farthest_pair, measure
 from gabormark.method.models.settings import Settings
 from gabormark.method.models.workspace import Labelled, Workspace
 from gabormark.method.shapes.alignment import as_points
 from gabormark.method.shapes.geometry import SMALLEST_RADIUS, Geometry, labelled_range, searched_poses, survey
+from gabormark.method.shapes.symmetry import other_hand
 
 FEWEST_OBJECTS = 5
 
-_VIEWS = 12_000  # for the regressions, unless that is under 2 or over 120 of each object
-_SAMPLED = 2400  # views for each classifier and mixture
-_OCCLUDED_CROPS = 800
+_COPIES = {
+    Kind.WARPED: 1800,
+    Kind.OCCLUDED: 1000,
+    Kind.DEGRADED: 3200,
+    Kind.REVERSED: 1000,
+    Kind.ERASED: 2200,
+}
 _CONTRAST_FLOOR = 0.12  # of the objects' median contrast
-_RATIO_WEIGHT = 0.05  # of each landmark's log-likelihood ratio in the score,
-_MOST_RATIO_WEIGHT = 0.5  # until together they weigh this
-_MIRRORS_UP_TO = 50.0  # degrees of rotation, past which a mirror image might pass for the object turned
+_SMALL = 30.0  # pixels: objects down to this length can be found, whatever was labelled
+_LARGER = 2.5  # and up to this many times the largest that is searched at first
 
 
 def fit_auto(
@@ -59,64 +60,72 @@ def _fit(
     if two_handed := bool(other.any()):
         images, workspace = in_one_hand(images, other, workspace)
     geometry = _checked_geometry(images, landmarks, settings, workspace)
-    folds = _folds(images, geometry, settings)
-    batches, places = make_batches(images, geometry, folds), candidate_places(geometry.mean)
-    objects, contrast_floor = _crop(batches, geometry, places, settings, workspace)
-    layout, random, effort = objects.layout, objects.random, settings.objects.effort
-    samples = int(effort * _SAMPLED)
-    regression = Regression(layout, int(folds.max()) + 1, objects.count, workspace)
-    descriptors = stage_descriptors(layout, settings.objects, contrast_floor)
-    mirror = helpful_mirror(objects, regression, descriptors[len(descriptors) // 2])
-    views = objects.views(int(np.clip(effort * _VIEWS, 2 * objects.count, 120 * objects.count)), mirror)
-    stages = regression.cascade(descriptors, views, random)
-
-    rotation, scale = labelled_range(geometry)
-    rotation, scale = rotation if settings.rotation is None else settings.rotation, settings.scale or scale
-    least = SMALLEST_RADIUS / geometry.radius
-    poses = searched_poses(geometry.radius, rotation, (max(scale[0], least), max(scale[1], least)))
-    scenes, twin = scene_batches(batches, effort, random), mirror if rotation <= _MIRRORS_UP_TO else None
-    window = screen_window(places, poses, contrast_floor)
-    screens = fit_screens(window, twin, batches, scenes, effort, _seed(random), workspace)
-    sampled = objects.views(samples, twin, occluded_share=0)
-    appearances, confidences = fit_appearances(
-        descriptors[-1].stencil, objects, sampled, _seed(random), workspace
-    )
-    ratio_weight = min(_RATIO_WEIGHT * layout.landmarks, _MOST_RATIO_WEIGHT)
-    detectors = [
-        Detector(
-            screen,
-            own,
-            LinearVerifier(whole_descriptor(descriptors[-1]), np.empty(0)),
-            appearance,
-            ScoreWeights(1.0, 1.0, ratio_weight),
-        )
-        for screen, own, appearance in zip(screens, zip(*stages, strict=True), appearances, strict=True)
+    folds, random = _folds(images, geometry, settings), np.random.default_rng(settings.seed)
+    # A look learns from fewer examples than a whole model would, but from more than its share.
+    efforts = settings.objects.effort * np.sqrt(np.bincount(geometry.looks) / len(geometry.looks))
+    objects = [
+        _crop(images, geometry, folds, look, effort, settings, random, workspace)
+        for look, effort in enumerate(efforts)
     ]
-    detectors = fit_verifiers(
-        detectors, objects.views(samples, twin), scenes, effort, _seed(random), workspace
+    rotation = (
+        labelled_range(geometry.poses[geometry.usable])[0] if settings.rotation is None else settings.rotation
     )
-    visibility = fit_visibility(detectors, objects.views(samples, mirror, 0.5), _seed(random), workspace)
-
-    trials, in_clutter = search_held_out(detectors, batches, _seed(random), workspace)
-    calibration, shape = calibrate(trials, in_clutter), as_points(geometry.mean * geometry.radius)
-    accuracy = None
+    patch = patch_around(geometry.means.mean(axis=0))
+    parts = [
+        fit_look(own, window, rotation, patch, settings.objects, effort, workspace)
+        for own, window, effort in zip(
+            objects, _windows(geometry, objects, rotation, settings), efforts, strict=True
+        )
+    ]
+    patches, effort = [own for _, shelved in parts for own in shelved], settings.objects.effort
+    networks = fit_networks(patches, patch, int(folds.max()) + 1, effort, draw_seed(random), workspace)
+    shape = as_points(geometry.mean * geometry.radius)
+    *held_out, model = (
+        AutoModel(
+            landmarks=tuple(landmarks),
+            shape=shape,
+            settings=settings,
+            radius=geometry.radius,
+            looks=tuple(_with_network(looks[fold], NetworkVerifier(patch, network)) for looks, _ in parts),
+            calibration=Calibration(1.0, 0.0, 0.5),
+        )
+        for fold, network in enumerate(networks)
+    )
+    validation = search_held_out(held_out, objects[0].batches, effort, draw_seed(random), workspace)
+    model = replace(model, two_handed=two_handed, calibration=calibrate(validation))
+    if settings.scale is None:
+        model = replace(model, wider_sizes=(min(_SMALL, model.sizes[0]), _LARGER * model.sizes[1]))
     if len(landmarks) > 1:
-        found = [trial.findings(calibration) for trial in trials]
+        found = [own.findings(model.calibration) for own in validation.plain]
         measures = measure(
             [image.points for image in images], found, farthest_pair(shape), shape=shape, ranks=1
         )
-        accuracy = accuracy_of(measures, regression.folds, objects=True)
-    model = AutoModel(
-        landmarks=tuple(landmarks),
-        shape=shape,
-        settings=settings,
-        two_handed=two_handed,
-        accuracy=accuracy,
-        radius=geometry.radius,
-        looks=(Look(detectors[-1], confidences, visibility),),
-        calibration=calibration,
-    )
-    return model, suspect_labels(images, trials, model)
+        model = replace(model, accuracy=accuracy_of(measures, len(held_out), objects=True))
+    return model, suspect_labels(images, validation.plain, model)
+
+
+def _with_network(look: Look, network: NetworkVerifier) -> Look:
+    return replace(look, detector=replace(look.detector, network=network))
+
+
+def _windows(
+    geometry: Geometry, objects: Sequence[Objects], rotation: float, settings: Settings
+) -> list[DetectionWindow]:
+    """Each look's sizes lie on the ladder of the first look's, so that all can share the screen's sheets."""
+    contrasts = [contrast for own in objects for part in own.cropped.values() for contrast in part.contrasts]
+    floor = max(_CONTRAST_FLOOR * float(np.median(contrasts)), 0.25)
+    windows: list[DetectionWindow] = []
+    for look, mean in enumerate(geometry.means):
+        radii = labelled_range(geometry.poses[geometry.usable & (geometry.looks == look)])[1]
+        least, greatest = np.multiply(settings.scale, geometry.radius).tolist() if settings.scale else radii
+        radii = max(least, SMALLEST_RADIUS), max(greatest, SMALLEST_RADIUS)
+        window = screen_window(candidate_places(mean), searched_poses(rotation, radii), floor)
+        if windows:
+            window = replace(window, poses=windows[0].poses * (window.radius / windows[0].radius)).covering(
+                *radii
+            )
+        windows.append(window)
+    return windows
 
 
 def _checked_geometry(
@@ -164,29 +173,25 @@ def _folds(images: Sequence[Labelled], geometry: Geometry, settings: Settings) -
 
 
 def _crop(
-    batches: list[ImageBatch],
+    images: Sequence[Labelled],
     geometry: Geometry,
-    places: np.ndarray,
+    folds: np.ndarray,
+    look: int,
+    effort: float,
     settings: Settings,
+    random: np.random.Generator,
     workspace: Workspace,
-) -> tuple[Objects, float]:
-    """Shelve the crops, and learn the support points and the contrast floor from them."""
-    random, occluded = (
-        np.random.default_rng(settings.seed),
-        settings.objects.effort * _OCCLUDED_CROPS / geometry.usable.sum(),
-    )
-    copies = min(ceil(occluded), 30)
-    finest = settings.objects.finest_wavelength
-    cropping = Cropping(geometry.mean, places, finest, max(occluded / copies, 0.2), copies, _seed(random))
-    holding = [batch for batch in batches if batch.objects]
+) -> Objects:
+    """Shelve one look's crops, and learn its support points from them."""
+    batches, mean = make_batches(images, geometry, folds, look), geometry.means[look]
+    holding, places = [batch for batch in batches if batch.objects], candidate_places(mean)
+    copies = {
+        kind: effort * count / sum(batch.objects for batch in holding) for kind, count in _COPIES.items()
+    }
+    cropping = Cropping(mean, places, settings.objects.finest_wavelength, copies, draw_seed(random))
     arguments = cropping, workspace.shelf, workspace.read_grey
     cropped = list(workspace.map(extract_crops, holding, *arguments, description="Cropping"))
     stability = np.linalg.norm(np.sum([part.jets for part in cropped], axis=0), axis=1)
-    layout = choose_layout(geometry.mean, places, stability + 1e-6, settings.objects.points)
-    contrast = np.median([contrast for part in cropped for contrast in part.contrasts])
+    layout = choose_layout(mean, places, stability + 1e-6, settings.objects.points)
     by_number = {batch.number: part for batch, part in zip(holding, cropped, strict=True)}
-    return Objects(batches, by_number, layout, random), max(_CONTRAST_FLOOR * float(contrast), 0.25)
-
-
-def _seed(random: np.random.Generator) -> int:
-    return int(random.integers(2**31))
+    return Objects(batches, by_number, layout, random)

@@ -1,4 +1,4 @@
-"""The frames in which training descriptors for the search's own mistakes."""
+"""The pictures in which training looks for hard negatives: places that the search wrongly likes."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -8,6 +8,8 @@ import numpy as np
 
 from gabormark.method.auto.fit import clutter
 from gabormark.method.auto.fit.batches import ImageBatch, TrainingImage
+from gabormark.method.auto.fit.degradation import degraded
+from gabormark.method.auto.layout import Layout
 from gabormark.method.auto.screen import DetectionWindow
 from gabormark.method.gabor.pyramid import Pyramid
 from gabormark.method.models.workspace import ReadGrey
@@ -16,6 +18,10 @@ from gabormark.method.shapes.geometry import SIZE_STEP
 _MOST_FRAMES = 160
 _FEWEST_SCENES = 160  # with few frames, each is searched in more ways
 _CLUTTER_FRAMES = 40
+_MOST_PIXELS = 500_000
+_PART_SIDE = 360  # pixels
+_PART_SIZES = 5  # that are searched, from the smallest
+_CLEAR_OF_DOUBT = 1.5  # radii from a label that cannot be trusted
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,12 +35,13 @@ class Scene:
 
     @property
     def doubtful(self) -> bool:
+        """Whether it might show an object that has no label."""
         return self.frame is not None and len(self.frame.shapes) > 0 and not self.turned
 
     def is_negative(self, centres: np.ndarray, poses: np.ndarray, tolerance: float) -> np.ndarray:
         """Which poses are more than `tolerance` radii from every labelled object's.
 
-        Those that lie on an object in a turned scene are no mistakes, for it may look the same upside down.
+        Those that lie on an object in a turned scene are not, for it may look the same upside down.
         """
         if self.frame is None:
             return np.ones(len(centres), bool)
@@ -42,37 +49,101 @@ class Scene:
         shifts = abs(centres[:, None] - frame.centres) / abs(frame.poses)
         ratios = poses[:, None] / frame.poses
         distances = np.hypot(shifts, abs(np.log(abs(ratios) if self.turned else ratios)))
-        return np.where(frame.usable, distances > tolerance, shifts > 1.5).all(axis=1)
+        return np.where(frame.trusted, distances > tolerance, shifts > _CLEAR_OF_DOUBT).all(axis=1)
+
+    def is_wrong(self, layout: Layout, shapes: np.ndarray, tolerance: float) -> np.ndarray:
+        """The same for refined shapes, (N, points), whose landmarks tell more than their poses."""
+        if self.frame is None or self.turned:
+            return self.is_negative(*layout.fit(shapes), tolerance)
+        return self.frame.distances(shapes[:, : layout.landmarks]).min(axis=1, initial=np.inf) > tolerance
+
+    def is_clear(self, centres: np.ndarray, poses: np.ndarray) -> np.ndarray:
+        """Which poses neither lie on a labelled object nor hold one."""
+        if self.frame is None:
+            return np.ones(len(centres), bool)
+        reach = np.maximum(abs(poses[:, None]), abs(self.frame.poses))
+        return (
+            abs(centres[:, None] - self.frame.centres)
+            > np.where(self.frame.trusted, 0.9, _CLEAR_OF_DOUBT) * reach
+        ).all(axis=1)
 
 
 @dataclass(frozen=True, eq=False)
 class SceneBatch:
+    """Each of the `frames` is searched as it is, and in so many `variants`."""
+
     number: int
     fold: int
     frames: list[TrainingImage]
-    turns: int
+    variants: int
     clutter: int
+    reversed_share: float
 
     @property
     def count(self) -> int:
-        return len(self.frames) * (1 + self.turns) + self.clutter
+        return len(self.frames) * (1 + self.variants) + self.clutter
 
     def first_few(self) -> "SceneBatch":
         return replace(self, frames=self.frames[:4], clutter=1)
 
     def scenes(
-        self, window: DetectionWindow, read_grey: ReadGrey, random: np.random.Generator
+        self,
+        window: DetectionWindow,
+        read_grey: ReadGrey,
+        random: np.random.Generator,
+        *,
+        thorough: bool = False,
     ) -> Iterator[Scene]:
-        """Each frame as it is searched, and then at other angles and sizes, where it shows other mistakes."""
-        sizes = np.unique(abs(window.poses).round(3))
+        """A `thorough` search of a frame takes in smaller sizes too, as far as `_MOST_PIXELS` allows."""
         for frame in self.frames:
-            pyramid = Pyramid.of(read_grey(frame.location))
-            yield Scene(pyramid, window, frame)
-            for _ in range(0 if window.all_round else self.turns):
-                turn = np.exp(0.5j * np.pi * random.integers(1, 4)) * SIZE_STEP ** -(random.integers(3))
-                yield Scene(pyramid, replace(window, poses=sizes * turn, all_round=False), frame, turned=True)
+            pyramid, own = Pyramid.of(read_grey(frame.location)), window
+            if thorough:
+                step = max(1.0, pyramid.levels[0].size / _MOST_PIXELS) ** 0.5
+                own = window.covering(min(step * window.radius, window.radii[0]), window.radii[1])
+            yield (whole := Scene(pyramid, own, frame))
+            for variant in range(self.variants):
+                if variant % 2 and not window.all_round:
+                    yield _turned(whole, random)
+                else:
+                    yield degraded_part(pyramid, frame, window, random, self.reversed_share)
         for _ in range(self.clutter):
             yield clutter_scene(window, random)
+
+
+def degraded_part(
+    pyramid: Pyramid,
+    frame: TrainingImage,
+    window: DetectionWindow,
+    random: np.random.Generator,
+    reversed_share: float,
+    around: complex | None = None,
+    radius: float | None = None,
+) -> Scene:
+    """Part of a frame as a poor camera would show it, searched at the smallest sizes.
+
+    It is shrunk so that an object of `radius`, by default a typical one, is at one of those sizes or larger.
+    """
+    sizes = window.radius * SIZE_STEP ** (np.arange(_PART_SIZES) + 0.5)
+    typical = float(np.sqrt(np.prod(window.radii))) if radius is None else radius
+    steps = np.log(np.maximum(typical / sizes[[-1, 0]], 1))
+    step = float(np.exp(random.uniform(0 if radius is None else steps[0], steps[1])))
+    whole = np.array(pyramid.levels[0].shape[::-1])
+    size = np.minimum(_PART_SIDE, np.ceil(whole / step)).astype(int)
+    room = np.maximum(whole - size * step, 0)
+    start = random.random(2) * room if around is None else [around.real, around.imag] - size * step / 2
+    corner = complex(*np.clip(start, 0, room))
+    grey = pyramid.shrunk(corner, step, (size[1], size[0]))
+    grey = degraded(~grey if random.random() < reversed_share else grey, sizes[2], random)
+    return Scene(Pyramid.of(grey), window.at_sizes(sizes), frame.moved(corner, step))
+
+
+def _turned(scene: Scene, random: np.random.Generator) -> Scene:
+    poses = (
+        np.unique(abs(scene.window.poses).round(3))
+        * 1j ** random.integers(1, 4)
+        * SIZE_STEP ** (random.integers(3) / 3)
+    )
+    return replace(scene, window=replace(scene.window, poses=poses), turned=True)
 
 
 def clutter_scene(window: DetectionWindow, random: np.random.Generator) -> Scene:
@@ -81,7 +152,7 @@ def clutter_scene(window: DetectionWindow, random: np.random.Generator) -> Scene
 
 
 def scene_batches(
-    batches: Sequence[ImageBatch], effort: float, random: np.random.Generator
+    batches: Sequence[ImageBatch], effort: float, reversed_share: float, random: np.random.Generator
 ) -> list[SceneBatch]:
     """A seeded sample of the frames, in one or two batches a fold."""
     folds = batches[-1].fold + 1
@@ -94,8 +165,8 @@ def scene_batches(
             (fold, [frames[index] for index in part])
             for part in np.array_split(np.sort(order), parts // folds)
         ]
-    turns = int(np.clip(effort * _FEWEST_SCENES // sum(len(frames) for _, frames in chosen) - 1, 1, 4))
+    variants = int(np.clip(2 * effort * _FEWEST_SCENES // sum(len(frames) for _, frames in chosen), 2, 10))
     return [
-        SceneBatch(number, *part, turns, ceil(effort * _CLUTTER_FRAMES / parts))
+        SceneBatch(number, *part, variants, ceil(effort * _CLUTTER_FRAMES / parts), reversed_share)
         for number, part in enumerate(chosen)
     ]

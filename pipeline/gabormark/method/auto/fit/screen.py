@@ -5,25 +5,25 @@ from math import ceil, log
 
 import numpy as np
 
-from gabormark.method.auto.fit.augmentation import Mirror, complex_noise
-from gabormark.method.auto.fit.batches import ImageBatch, spread_over_folds
+from gabormark.method.auto.fit.augmentation import Augmented, complex_noise
+from gabormark.method.auto.fit.crops import read_crops
 from gabormark.method.auto.fit.logistic import Examples, fit_logistic
 from gabormark.method.auto.fit.scenes import Scene, SceneBatch
+from gabormark.method.auto.layout import Layout
 from gabormark.method.auto.screen import DetectionWindow, Screen
 from gabormark.method.gabor import dense
 from gabormark.method.gabor.dense import CELL
-from gabormark.method.gabor.pyramid import Pyramid
-from gabormark.method.models.workspace import ReadGrey, Workspace
+from gabormark.method.models.workspace import ReadGrey, Shelf, Workspace
 from gabormark.method.shapes.alignment import as_points
 from gabormark.method.shapes.geometry import SIZE_STEP
 
 _AREA = 330.0  # pixels that the object covers on a sheet
 _CONTEXT = 1.3  # cells around it
-_POSITIVES = 1500
 _NEGATIVES = 3000  # in each round
 _ROUNDS = 2
 _TOLERANCE = 0.5
 _PENALTY = 0.02
+_BELOW_THRESHOLD = 0.3  # of the objects: the more degraded, which pass only among the best peaks
 
 
 def screen_window(places: np.ndarray, poses: np.ndarray, contrast_floor: float) -> DetectionWindow:
@@ -52,19 +52,18 @@ def screen_window(places: np.ndarray, poses: np.ndarray, contrast_floor: float) 
 
 def fit_screens(
     window: DetectionWindow,
-    mirror: Mirror | None,
-    batches: Sequence[ImageBatch],
+    layout: Layout,
+    views: Sequence[Augmented],
     scenes: Sequence[SceneBatch],
     effort: float,
     seed: int,
     workspace: Workspace,
 ) -> list[Screen]:
     """A screen without each fold, and last, one of all the data."""
-    positives, negatives = int(effort * _POSITIVES), int(effort * _NEGATIVES)
-    folds, chosen = batches[-1].fold + 1, spread_over_folds(batches, positives // 2)
-    copies = ceil(positives / sum(batch.objects for batch in chosen))
-    arguments = window, mirror, copies, seed, workspace.read_grey
-    parts = list(workspace.map(_positives, chosen, *arguments, description="Screening"))
+    negatives, folds = int(effort * _NEGATIVES), scenes[-1].fold + 1
+    parts = list(
+        workspace.map(_positives, views, window, layout, seed, workspace.shelf, description="Screening")
+    )
     screens = [Screen(window, np.zeros(parts[0].features.shape[1], np.float32), 0.0)] * (folds + 1)
     for number in range(_ROUNDS + 1):
         jobs = [(batch if number else batch.first_few(), screens[-1]) for batch in scenes]
@@ -72,39 +71,26 @@ def fit_screens(
         parts += workspace.map(_negatives, jobs, *mining, description="Screening")
         samples = Examples.joined(parts)
         templates = fit_logistic(samples, folds, _PENALTY)
-        threshold = float(np.quantile(samples.held_out(templates)[samples.positive], 0.15))
+        threshold = float(np.quantile(samples.held_out(templates)[samples.positive], _BELOW_THRESHOLD))
         screens = [Screen(window, template, threshold) for template in templates]
     return screens
 
 
 def _positives(
-    batch: ImageBatch,
-    window: DetectionWindow,
-    mirror: Mirror | None,
-    copies: int,
-    seed: int,
-    read_grey: ReadGrey,
+    views: Augmented, window: DetectionWindow, layout: Layout, seed: int, shelf: Shelf
 ) -> Examples:
     """Each object as the nearest cell, size and angle of a search might show it."""
-    random = np.random.default_rng([seed, batch.number])
+    random, count = np.random.default_rng([seed, views.batch]), len(views.truth)
     reach = abs(window.cells).max(axis=0) + 2
     width, height = (2 * reach + 1) * CELL
-    tiles = []
-    for frame in (frame for frame in batch.frames if frame.usable.any()):
-        pyramid = Pyramid.of(read_grey(frame.location))
-        for centre, pose in zip(frame.centres[frame.usable], frame.poses[frame.usable], strict=True):
-            steps = pose / window.radius * np.exp(complex_noise(random, copies, log(SIZE_STEP) / 3.5 + 0.1j))
-            corners = (complex(*reach) + random.uniform(-0.5, 0.5, (copies, 2)) @ [1, 1j]) * CELL
-            for step, corner in zip(steps, corners, strict=True):
-                tiles.append(np.empty((height, width), np.uint8))
-                if mirror and random.random() < 0.5:
-                    step *= -mirror.turn
-                    pyramid.draw(centre + step * corner.conjugate(), step, tiles[-1], mirrored=True)
-                else:
-                    pyramid.draw(centre - step * corner, step, tiles[-1])
-    channels = dense.channels(np.concatenate(tiles), window.contrast_floor)
-    cells = np.arange(len(tiles)) * (width * height // CELL**2) + reach @ [1, width // CELL]
-    return Examples.of(_features(window, channels, cells), True, batch.fold)
+    centres, poses = layout.fit(views.truth)
+    steps = poses / window.radius * np.exp(complex_noise(random, count, log(SIZE_STEP) / 3.5 + 0.1j))
+    corners = centres - steps * CELL * (complex(*reach) + random.uniform(-0.5, 0.5, (count, 2)) @ [1, 1j])
+    tiles = np.empty((count, height, width), np.uint8)
+    views.into(read_crops(shelf, views.batch)).draw(np.column_stack([corners, steps, 1j * steps]), tiles)
+    channels = dense.channels(tiles.reshape(-1, width), window.contrast_floor)
+    cells = np.arange(count) * (width * height // CELL**2) + reach @ [1, width // CELL]
+    return Examples.of(_features(window, channels, cells), True, views.fold)
 
 
 def _negatives(job: tuple[SceneBatch, Screen], count: int, seed: list[int], read_grey: ReadGrey) -> Examples:

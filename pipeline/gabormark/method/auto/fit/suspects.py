@@ -53,7 +53,7 @@ def _doubts(
     unlabelled = trial.found.points[(trial.matches < 0) & (scores >= sure)]
     for index, label in enumerate(labels):
         which = f"object {index + 1}: " if len(labels) > 1 else ""
-        odd = not frame.usable[index] and frame.shown[index].sum() > 1
+        odd = not frame.trusted[index] and frame.shown[index].sum() > 1
         left_out = "; left out of training" if odd else ""
         found = np.flatnonzero((trial.matches == index) & (calibration(scores) >= 0.5))
         if len(found):
@@ -68,7 +68,7 @@ def _doubts(
                 continue
         if odd:
             yield 2.0, f"{which}its shape, size or angle is unlike the others'{left_out}"
-        elif frame.usable[index] and not len(found) and len(unlabelled):
+        elif frame.trusted[index] and not len(found) and len(unlabelled):
             yield 1.0, f"{which}an object was found elsewhere, and none here"
     if (trial.matches >= 0).sum() == len(labels):
         for points in unlabelled:

@@ -1,4 +1,4 @@
-"""Each frame is searched by the detector that never saw it. That gives the calibration and the accuracy."""
+"""Each frame is searched by the model that never saw it. That gives the calibration and the accuracy."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -7,115 +7,143 @@ from math import ceil
 import numpy as np
 
 from gabormark.method.auto.detections import Detections
-from gabormark.method.auto.detector import Constellations, Detector
 from gabormark.method.auto.fit.batches import ImageBatch, TrainingImage
-from gabormark.method.auto.fit.scenes import clutter_scene
-from gabormark.method.auto.model import Calibration
+from gabormark.method.auto.fit.scenes import Scene, clutter_scene, degraded_part
+from gabormark.method.auto.model import AutoModel, Calibration
 from gabormark.method.auto.ranking import ranked
-from gabormark.method.gabor.pyramid import Pyramid
-from gabormark.method.gabor.view import View
 from gabormark.method.models.findings import Findings
 from gabormark.method.models.workspace import ReadGrey, Workspace
 
-_ON_THE_OBJECT = 0.5  # radii from the label, for half of the landmarks
+_ON_THE_OBJECT = 0.5  # radii from the label, on average
 _CLUTTER_FRAMES = 40
+_DEGRADED_FRAMES = 300
 _LOOKALIKE = 0.15  # a quantile of the objects' scores
-_TAIL = 0.015
-_MARGIN_SHARE = 0.35
-_WIDEST_MARGIN = 2.2  # in score
-_THRESHOLDS = 0.2, 0.8
+# A score is mostly the network's log odds, and so means much the same in every model. Where the labels hold
+# few individuals, the held-out models are far worse than the final one, and these bounds keep it sound.
+_SLOPES, _EVEN_ODDS = (0.5, 2.0), (0.0, 4.0)
+_FALSE_ALARMS = 0.01  # a frame
+_THRESHOLDS = 0.5, 0.8
 
 
 @dataclass(frozen=True, eq=False)
 class HeldOut:
-    """A frame's best constellations, and each one's labelled object, or −1."""
+    """A frame's best detections, with their scores, and each one's labelled object, or −1."""
 
     frame: TrainingImage
-    found: Constellations
+    found: Detections
     matches: np.ndarray
 
     def findings(self, calibration: Calibration) -> Findings:
         """As much of what `find` would give as measuring takes."""
-        (scores, points, poses), every = self.found, np.ones(self.found.points.shape, bool)
-        found = Detections(
-            points, poses, scores, calibration(scores), np.zeros(len(scores), int), ~every[:, 0]
+        found = replace(self.found, probabilities=calibration(self.found.scores))
+        objects, every = (
+            int((found.probabilities >= calibration.threshold).sum()),
+            np.ones(found.points.shape, bool),
         )
-        objects, ones = int((found.probabilities >= calibration.threshold).sum()), every.astype(np.float32)
-        facts = {"ratio": ones, "confidence": ones, "visible": every, "offered": every}
+        facts = {
+            "ratio": every.astype(np.float32),
+            "confidence": every.astype(np.float32),
+            "visible": every,
+            "offered": every,
+        }
         return ranked(found, objects, **facts, radius=1.0, top_k=len(every))
 
 
+@dataclass(frozen=True, eq=False)
+class Validation:
+    """Each image as it is, in order; degraded parts of them; and the best score in frames of clutter."""
+
+    plain: list[HeldOut]
+    degraded: list[HeldOut]
+    in_clutter: list[float]
+
+
 def search_held_out(
-    detectors: Sequence[Detector], batches: Sequence[ImageBatch], seed: int, workspace: Workspace
-) -> tuple[list[HeldOut], list[float]]:
-    """A trial of each image, in their order, and the best score in each of some frames of clutter."""
-    jobs = [(batch, detectors[batch.fold]) for batch in batches]
-    arguments = _CLUTTER_FRAMES / len(batches), seed, workspace.read_grey
-    results = list(workspace.map(_try_batch, jobs, *arguments, description="Cross-validating"))
-    trials = sorted((trial for own, _ in results for trial in own), key=lambda trial: trial.frame.index)
-    return trials, [score for _, scores in results for score in scores]
+    models: Sequence[AutoModel], batches: Sequence[ImageBatch], effort: float, seed: int, workspace: Workspace
+) -> Validation:
+    jobs = [(batch, models[batch.fold]) for batch in batches]
+    counts = effort * _DEGRADED_FRAMES / len(batches), effort * _CLUTTER_FRAMES / len(batches)
+    parts = list(
+        workspace.map(_try_batch, jobs, *counts, seed, workspace.read_grey, description="Cross-validating")
+    )
+    plain = sorted((own for part in parts for own in part.plain), key=lambda own: own.frame.index)
+    degraded = [own for part in parts for own in part.degraded]
+    return Validation(plain, degraded, [score for part in parts for score in part.in_clutter])
 
 
-def calibrate(trials: Sequence[HeldOut], in_clutter: Sequence[float]) -> Calibration:
-    """Platt's method, on each object found and on each frame's best mistake. The threshold lies between
-    the worst of the objects and the best of the mistakes.
+def calibrate(validation: Validation) -> Calibration:
+    """Platt's method, on each object found and on each frame's best false alarm.
+
+    The threshold is even odds, or more where that would let through too many false alarms in plain frames.
     """
     from sklearn.linear_model import LogisticRegression
 
-    right, lookalike = _objects_scores(trials), lookalike_score(trials)
+    right, lookalike = (
+        _objects_scores([*validation.plain, *validation.degraded]),
+        lookalike_score(validation.plain),
+    )
     if not len(right):
         return Calibration(1.0, 0.0, 0.5)
-    mistakes = [
-        trial.found.scores[
-            (trial.matches < 0) & ((trial.found.scores < lookalike) | (len(trial.frame.shapes) == 0))
-        ][:1]
-        for trial in trials
-    ]
-    wrong = np.concatenate([*mistakes, in_clutter])
+    plain, degraded = (_false_alarms(own, lookalike) for own in (validation.plain, validation.degraded))
+    wrong = np.concatenate([plain, degraded, validation.in_clutter])
     scores = np.concatenate([right, wrong])
     targets = np.repeat([(len(right) + 1) / (len(right) + 2), 1 / (len(wrong) + 2)], [len(right), len(wrong)])
     fit = LogisticRegression(C=1e4).fit(
         np.tile(scores, 2)[:, None], np.repeat([1, 0], len(scores)), np.concatenate([targets, 1 - targets])
     )
-    platt = Calibration(max(float(fit.coef_[0, 0]), 0.05), float(fit.intercept_[0]), 0.5)
-    # Nearer the mistakes, since new objects differ from the labelled ones more than those do from each other.
-    worst_mistake = max(np.quantile(own, 1 - _TAIL) for own in (wrong, in_clutter) if len(own))
-    gap = np.quantile(right, _TAIL) - worst_mistake
-    least = worst_mistake + min(_MARGIN_SHARE * gap, _WIDEST_MARGIN)
-    return replace(platt, threshold=float(platt(np.asarray(least)).clip(*_THRESHOLDS)))
+    slope = float(np.clip(fit.coef_[0, 0], *_SLOPES))
+    even = float(np.clip(-fit.intercept_[0] / max(fit.coef_[0, 0], 1e-6), *_EVEN_ODDS))
+    platt = Calibration(slope, -slope * even, 0.5)
+    too_many = np.sort(platt(np.array(plain)))[::-1][ceil(_FALSE_ALARMS * len(validation.plain)) :]
+    return replace(platt, threshold=float(np.clip(too_many.max(initial=0), *_THRESHOLDS)))
 
 
-def lookalike_score(trials: Sequence[HeldOut]) -> float:
-    """A mistake that scores this well may be an object that nobody labelled."""
-    right = _objects_scores(trials)
+def _false_alarms(searched: Sequence[HeldOut], lookalike: float) -> list[float]:
+    """The best in each frame, but for those that may be objects with no label."""
+    believed = (
+        own.found.scores[(own.matches < 0) & ((own.found.scores < lookalike) | (len(own.frame.shapes) == 0))]
+        for own in searched
+    )
+    return [score for scores in believed for score in scores[:1].tolist()]
+
+
+def lookalike_score(searched: Sequence[HeldOut]) -> float:
+    """A false alarm that scores this well may be an object that nobody labelled."""
+    right = _objects_scores(searched)
     return float(np.quantile(right, _LOOKALIKE)) if len(right) else np.inf
 
 
-def _objects_scores(trials: Sequence[HeldOut]) -> np.ndarray:
-    return np.concatenate([trial.found.scores[trial.matches >= 0] for trial in trials])
+def _objects_scores(searched: Sequence[HeldOut]) -> np.ndarray:
+    return np.concatenate([own.found.scores[own.matches >= 0] for own in searched])
 
 
 def _try_batch(
-    job: tuple[ImageBatch, Detector], clutter: float, seed: int, read_grey: ReadGrey
-) -> tuple[list[HeldOut], list[float]]:
-    batch, detector = job
-    trials = [_try_frame(frame, detector, Pyramid.of(read_grey(frame.location))) for frame in batch.frames]
-    random = np.random.default_rng([seed, batch.number])
-    scenes = (clutter_scene(detector.screen.window, random) for _ in range(ceil(clutter)))
-    found = (
-        detector(View(scene.pyramid), detector.screen.through(scene.window)(scene.pyramid), np.inf)
-        for scene in scenes
-    )
-    return trials, [score for constellations in found for score in constellations.scores[:1].tolist()]
+    job: tuple[ImageBatch, AutoModel], degraded: float, clutter: float, seed: int, read_grey: ReadGrey
+) -> Validation:
+    (batch, model), result = job, Validation([], [], [])
+    random, window = np.random.default_rng([seed, batch.number]), model.looks[0].detector.screen.window
+    for frame in batch.frames:
+        prepared = model.prepare(read_grey(frame.location))
+        result.plain.append(_matched(frame, model.search(prepared, fewest=len(frame.shapes) + 2)))
+        for _ in range(int(degraded / len(batch.frames) + random.random()) if frame.trusted.any() else 0):
+            chosen = random.choice(np.flatnonzero(frame.trusted))
+            place = frame.centres[chosen], abs(frame.poses[chosen])
+            scene = degraded_part(prepared.view.pyramid, frame, window, random, 0, *place)
+            result.degraded.append(
+                _matched(scene.frame or frame, _search(model, scene, len(frame.shapes) + 2))
+            )
+    for _ in range(ceil(clutter)):
+        result.in_clutter.extend(_search(model, clutter_scene(window, random), 1).scores[:1].tolist())
+    return result
 
 
-def _try_frame(frame: TrainingImage, detector: Detector, pyramid: Pyramid) -> HeldOut:
-    found = detector(View(pyramid), detector.screen(pyramid), np.inf, fewest=len(frame.shapes) + 3)
-    points, matches = found.points, np.full(len(found.points), -1)
-    distances = np.median(abs(points[:, None] - frame.shapes), axis=2) / abs(frame.poses)
-    # A constellation that lies on a wrong or partial label still belongs to it.
-    shifts = abs(points.mean(axis=1)[:, None] - frame.centres) / abs(found.poses[:, None])
-    distances = np.where(frame.usable, distances, shifts / 2)
+def _search(model: AutoModel, scene: Scene, fewest: int) -> Detections:
+    sizes = np.multiply(scene.window.radii, model.looks[0].detector.layout.length).tolist()
+    return model.sized(*sizes).search(model.prepare(scene.pyramid.levels[0]), fewest=fewest)
+
+
+def _matched(frame: TrainingImage, found: Detections) -> HeldOut:
+    distances, matches = frame.distances(found.points), np.full(len(found), -1)
     for index, row in enumerate(distances):
         if row.min(initial=np.inf) <= _ON_THE_OBJECT:
             matches[index] = row.argmin()

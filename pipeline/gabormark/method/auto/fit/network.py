@@ -1,0 +1,140 @@
+"""The verifier's network, by stochastic gradient descent on patches of objects and of hard negatives."""
+
+from collections.abc import Sequence
+from itertools import count, zip_longest
+from math import sqrt
+
+import numpy as np
+
+from gabormark.method.auto.fit.layout import candidate_places
+from gabormark.method.auto.fit.patches import QUANTUM, ShelvedPatches
+from gabormark.method.auto.layout import box_around
+from gabormark.method.auto.network import KERNEL, Activations, Network, Patch
+from gabormark.method.gabor.dense import CHANNELS
+from gabormark.method.models.workspace import Shelf, Workspace
+
+_MEMBERS = 5
+_LEAST_SHARE = 0.6
+_STEPS, _FEWEST_STEPS = 1500, 150
+_MARGIN = 0.2  # radii of surroundings
+_CELLS = 150
+_WIDTHS = 24, 32, 32  # of the layers
+_BATCH = 64
+_RATE, _DECAY = 0.004, 1.0  # AdamW's
+_WARMING = 0.1  # of the steps
+_UNLABELLED = 0.02  # the odds that an object in a labelled frame has no label
+
+
+def patch_around(mean: np.ndarray) -> Patch:
+    """A long object gets more cells along it than across, but less than in proportion."""
+    box = box_around(candidate_places(mean))
+    half = box.half + _MARGIN * (1 + 1j)
+    aspect = (half.real / half.imag) ** 0.6
+    # The first cell is dropped, a convolution takes two more, and the rest are halved.
+    columns, rows = (max(9, 2 * round((sqrt(_CELLS * share) - 1) / 2) + 1) for share in (aspect, 1 / aspect))
+    return Patch(mean, box.middle, 1 / box.levelling, half, columns, rows)
+
+
+def fit_networks(
+    shelved: Sequence[ShelvedPatches],
+    patch: Patch,
+    folds: int,
+    effort: float,
+    seed: int,
+    workspace: Workspace,
+) -> list[Network]:
+    """A network that never saw each fold, and last, the ensemble of them all.
+
+    One network's false alarms depend much on its random start, and the ensemble's do not.
+    """
+    held_out = min(folds, _MEMBERS)
+    examples = [[own for own in shelved if own.fold % held_out != member] for member in range(held_out)]
+    # A member that lacks many of the objects only serves its fold, and one that has them all takes its place.
+    weak = [_objects(own) < _LEAST_SHARE * _objects(shelved) for own in examples]
+    examples += [list(shelved)] * (_MEMBERS - weak.count(False))
+    jobs, steps = list(zip(examples, count(seed))), max(_FEWEST_STEPS, int(effort * _STEPS))
+    fitted = list(
+        workspace.map(_fit_member, jobs, patch, steps, workspace.shelf, description="Training networks")
+    )
+    members = [member for member, is_weak in zip_longest(fitted, weak) if not is_weak]
+    return [*(fitted[fold % held_out] for fold in range(folds)), Network.joined(members)]
+
+
+def _objects(shelved: Sequence[ShelvedPatches]) -> int:
+    return sum(int(own.positive.sum()) for own in shelved)
+
+
+def _fit_member(job: tuple[list[ShelvedPatches], int], patch: Patch, steps: int, shelf: Shelf) -> Network:
+    """Each step takes as many objects as negatives."""
+    parts = [(shelf.get(own.name), own.positive, own.doubtful) for own in job[0]]
+    channels, positive, doubtful = map(np.concatenate, zip(*parts, strict=True))
+    random = np.random.default_rng(job[1])
+    network = _untrained(patch, random)
+    optimiser = _AdamW(network, steps)
+    classes = [np.flatnonzero(positive == wanted) for wanted in (True, False)]
+    drawn = [np.resize(random.permutation(rows), (steps, _BATCH // 2)) for rows in classes]
+    for rows in np.concatenate(drawn, axis=1):
+        seen = network.activations(channels[rows] * np.float32(QUANTUM))
+        errors = _errors(seen.logits[0], positive[rows], doubtful[rows])
+        optimiser.step(gradients(network, seen, errors / _BATCH))
+    return network
+
+
+def _untrained(patch: Patch, random: np.random.Generator) -> Network:
+    first, second, hidden = _WIDTHS
+    rows, columns = ((side - KERNEL) // 2 - KERNEL + 1 for side in (patch.rows, patch.columns))
+    sizes = (
+        (KERNEL**2 * CHANNELS, first),
+        (KERNEL**2 * first, second),
+        (rows * columns * second, hidden),
+        (hidden, 1),
+    )
+    layers = tuple(random.normal(0, sqrt(0.5 / size[0]), (1, *size)).astype(np.float32) for size in sizes)
+    return Network(layers, tuple(np.zeros((1, 1, size[1]), np.float32) for size in sizes))
+
+
+def _errors(logits: np.ndarray, positive: np.ndarray, doubtful: np.ndarray) -> np.ndarray:
+    """The loss's slope in each logit. A doubtful negative that is very like an object stops pulling."""
+    probabilities = 0.5 + 0.5 * np.tanh(logits / 2)
+    unlabelled = doubtful * _UNLABELLED * probabilities
+    targets = np.where(positive, 1, unlabelled / (unlabelled + 1 - probabilities + 1e-9))
+    return (probabilities - targets).astype(np.float32)
+
+
+def gradients(network: Network, seen: Activations, errors: np.ndarray) -> list[np.ndarray]:
+    """Back-propagation: the slopes of one member's Σ errors · logits in its layers, and then its biases."""
+    last = errors[:, None]
+    hidden = (last @ network.layers[3][0].T) * (seen.hidden > 0)
+    second = (hidden @ network.layers[2][0].T).reshape(seen.second.shape) * (seen.second > 0)
+    examples, rows, columns, _ = second.shape
+    second = second.reshape(examples * rows * columns, -1)
+    by_window = (second @ network.layers[1][0].T).reshape(examples, rows, columns, KERNEL, KERNEL, -1)
+    pooled = np.zeros_like(seen.pooled)
+    for y, x in np.ndindex(KERNEL, KERNEL):
+        pooled[:, y : y + rows, x : x + columns] += by_window[:, :, :, y, x]
+    pooled *= seen.pooled > 0
+    quads = seen.first.reshape(examples, pooled.shape[1], 2, pooled.shape[2], 2, -1)
+    first = (quads == seen.pooled[:, :, None, :, None]) * pooled[:, :, None, :, None]
+    inputs = seen.first_windows, seen.second_windows, seen.second.reshape(examples, -1), seen.hidden
+    slopes = first.reshape(-1, first.shape[-1]), second, hidden, last
+    layers = [own.reshape(len(slope), -1).T @ slope for own, slope in zip(inputs, slopes, strict=True)]
+    return [*layers, *(np.ones(len(slope), np.float32) @ slope for slope in slopes)]
+
+
+class _AdamW:
+    """Adam with decoupled weight decay, at a rate that rises and then falls to zero. It works in place."""
+
+    def __init__(self, network: Network, steps: int) -> None:
+        self._values, self._steps, self._taken = [*network.layers, *network.biases], steps, 0
+        self._moments = [np.zeros((2, *values.shape), np.float32) for values in self._values]
+
+    def step(self, slopes: list[np.ndarray]) -> None:
+        self._taken += 1
+        done = self._taken / self._steps
+        rate = _RATE * min(done / _WARMING, (1 - done) / (1 - _WARMING))
+        unbiased = rate * sqrt(1 - 0.99**self._taken) / (1 - 0.9**self._taken)
+        for values, slope, (mean, square) in zip(self._values, slopes, self._moments, strict=True):
+            mean += 0.1 * (slope - mean)
+            square += 0.01 * (slope * slope + 1e-16 - square)
+            values *= 1 - rate * _DECAY
+            values -= unbiased * mean / np.sqrt(square)

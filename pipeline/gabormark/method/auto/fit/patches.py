@@ -1,0 +1,77 @@
+"""The network's examples: the Gabor channels of patches, which wait on the shelf as bytes."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from gabormark.method.auto.detector import Detector
+from gabormark.method.auto.fit.augmentation import Augmented, complex_noise
+from gabormark.method.auto.fit.cascade import starting_shapes
+from gabormark.method.auto.fit.copies import Kind
+from gabormark.method.auto.fit.crops import read_crops
+from gabormark.method.auto.fit.degradation import degraded
+from gabormark.method.auto.network import Patch
+from gabormark.method.gabor.dense import CHANNELS
+from gabormark.method.models.workspace import Shelf
+
+QUANTUM = 1 / 40  # of a channel, for each step of a byte
+
+_BLOCK = 64
+_ALTERED_ALIKE, _REVERSED = 8, 0.4
+_REFINED_SHARE = 0.3
+_JITTER = 0.02  # radii
+_ASTRAY = 0.15  # radii from the label, on average
+
+
+@dataclass(frozen=True, eq=False)
+class ShelvedPatches:
+    """`positive` and `doubtful` have an entry for each of the patches that are on the shelf as `name`.
+
+    A negative is doubtful if it might be an object that nobody labelled.
+    """
+
+    name: str
+    fold: int
+    positive: np.ndarray
+    doubtful: np.ndarray
+
+
+def shelve_patches(shelf: Shelf, name: str, patch: Patch, patches: np.ndarray) -> None:
+    channels = np.empty((len(patches), patch.rows - 1, patch.columns - 1, CHANNELS), np.int8)
+    for block in (slice(start, start + _BLOCK) for start in range(0, len(patches), _BLOCK)):
+        channels[block] = np.rint(patch.channels(patches[block]) / QUANTUM).clip(-127, 127)
+    shelf.put(name, channels)
+
+
+def altered(negatives: np.ndarray, random: np.random.Generator) -> np.ndarray:
+    """More negatives from the same patches, (N, height, width): upside down, degraded, and some reversed."""
+    copies = negatives[:, ::-1, ::-1].copy()
+    for start in range(0, len(copies), _ALTERED_ALIKE):
+        block = copies[start : start + _ALTERED_ALIKE]
+        stack = block.reshape(-1, block.shape[2])
+        stack[:] = degraded(
+            ~stack if random.random() < _REVERSED else stack, max(block.shape[1:]) / 3, random
+        )
+    return copies
+
+
+def patches_of_views(
+    job: tuple[Augmented, Detector], patch: Patch, seed: int, shelf: Shelf
+) -> ShelvedPatches:
+    """Refining costs more than drawing, so most shapes are the labels, a little astray."""
+    (views, detector), layout = job, job[1].layout
+    random, crops = np.random.default_rng([seed, views.batch]), read_crops(shelf, views.batch)
+    noise = complex_noise(random, len(views.truth) * layout.landmarks, _JITTER).reshape(-1, layout.landmarks)
+    centres, poses = layout.fit(views.truth)
+    moved = starting_shapes(views, layout, random, spread=0.3) - layout.placed(centres, poses)
+    shapes = (views.truth + moved + noise @ layout.carry).astype(np.complex64)
+    rows = np.flatnonzero(random.random(len(shapes)) < _REFINED_SHARE)
+    refined, view = starting_shapes(views[rows], layout, random), views[rows].into(crops)
+    for stage in detector.stages if len(rows) else ():
+        refined = stage(view, refined)[0]
+    near = abs(refined - views.truth[rows]).mean(axis=1) < _ASTRAY
+    shapes[rows[near]] = refined[near]
+    shelve_patches(
+        shelf, name := f"objects/{views.batch}/patches", patch, patch.draw(views.into(crops), layout, shapes)
+    )
+    return ShelvedPatches(name, views.fold, views.kinds != Kind.ERASED, np.zeros(len(shapes), bool))
