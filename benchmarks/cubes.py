@@ -10,13 +10,13 @@ import tempfile
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from itertools import cycle, islice
 from pathlib import Path
 
 import numpy as np
 import zarr
 
 from benchmarks.common import Row, at_least, data_folder, finish
+from benchmarks.pipeline import link_archive
 from gabormark.commands.cubes import cubes
 from gabormark.commands.train import train
 from gabormark.data.archive.stills import decode_still
@@ -55,18 +55,19 @@ def main() -> None:
     parser.add_argument("--workers", type=int, default=2)
     parser.add_argument("--turns", type=int, default=3)
     parser.add_argument("--folder", help="a folder on the disk to measure")
+    parser.add_argument("--model", type=Path, help="by default, one trained on the plates")
     options = parser.parse_args()
     plates = data_folder("plates")
     images = sorted(plates.glob("test/*.jpg"))
     with tempfile.TemporaryDirectory(dir=options.folder) as name, dask_cluster(options.workers) as scheduler:
         folder = Path(name)
-        model, archive, out = folder / "plates.model", folder / "archive", folder / "cubes.zarr"
-        train(plates / "train.csv", model, settings={"folds": 0}, scheduler=scheduler)
+        model, out = options.model or folder / "plates.model", folder / "cubes.zarr"
+        if not options.model:
+            train(plates / "train.csv", model, settings={"folds": 0}, scheduler=scheduler)
         response = read_model(str(model)).cube(decode_still(images[0].read_bytes())).response
         frames = max(1, round(options.gigabytes * 1e9 / response.nbytes))
-        archive.mkdir()
-        for number, image in enumerate(islice(cycle(images), frames)):
-            (archive / f"{number:06}.jpg").symlink_to(image)
+        names = (f"{number:06}.jpg" for number in range(frames))
+        archive = link_archive(folder / "archive", names, [image.read_bytes() for image in images])
         ways = (
             lambda out: cubes(model, archive, out, scheduler=scheduler),
             lambda out: write_with_zarr(out, response, frames, options.workers),
