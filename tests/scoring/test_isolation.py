@@ -124,3 +124,9 @@ def test_a_process_that_dies_by_itself_is_an_error_and_not_a_bad_file():
         with pytest.raises(RuntimeError, match="ValueError"):
             unpack(child.run(pack(int, "x")))
         assert unpack(child.run(pack(abs, -2))) == 2
+
+
+def test_a_scoring_process_does_not_inherit_the_nannys_allocator_setting(monkeypatch):
+    monkeypatch.setenv("MALLOC_TRIM_THRESHOLD_", "65536")
+    with closing(Child()) as child:
+        assert int(unpack(child.run(pack(os.getenv, "MALLOC_TRIM_THRESHOLD_")))) > 10_000_000

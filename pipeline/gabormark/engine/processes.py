@@ -18,6 +18,10 @@ from gabormark.errors import GabormarkError
 
 FAILED_STARTS_ALLOWED = 5
 
+# glibc then keeps a frame's arrays for the next frame. Dask's nanny sets it to give every array back to the
+# kernel, and faulting the pages in again costs more than half as much as the work.
+KEEP_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(32 << 20), "MALLOC_TRIM_THRESHOLD_": str(64 << 20)}
+
 # Monitoring that would take the interpreter from the task many times a second.
 QUIET = {
     "distributed.worker.profile.enabled": False,
@@ -41,7 +45,7 @@ def start_python(function: Callable[[], None], *descriptors: int) -> "subprocess
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
         pass_fds=descriptors,
-        env=os.environ | ONE_THREAD | {"PYTHONPATH": path},
+        env=os.environ | ONE_THREAD | KEEP_MEMORY | {"PYTHONPATH": path},
         start_new_session=True,  # Ctrl-C is for the parent, which then ends its children
     )
 
