@@ -42,8 +42,9 @@ def test_held_out_models_that_know_nothing_do_not_make_everything_an_object():
 def test_frequent_false_alarms_raise_the_threshold():
     random = np.random.default_rng(0)
     objects, mistakes = random.uniform(6, 20, 200), random.uniform(-12, -4, 200)
-    mistakes[:8] = 3
-    assert least_score(objects, mistakes) == pytest.approx(3)
+    without = least_score(objects, mistakes)
+    mistakes[:8] = 4.5
+    assert without < 4 and least_score(objects, mistakes) == pytest.approx(4.5)
 
 
 def test_unlabelled_objects_do_not_raise_the_threshold():
