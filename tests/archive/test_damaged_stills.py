@@ -49,6 +49,18 @@ def test_a_cameras_quirk_changes_no_pixel_and_hides_no_damage(clean, quirk):
         decode_still(QUIRKS[quirk](clean[: len(clean) // 2] + END))
 
 
+@pytest.mark.parametrize("quirk", [None, "no end", "a trailer", "stray bytes in the header"])
+@pytest.mark.parametrize("pixels", [PHOTO, PHOTO[..., 0]], ids=["colour", "grey"])
+def test_a_flat_end_is_not_taken_for_padding(pixels, quirk):
+    """Optimised tables give the commonest block a code of zeros."""
+    pixels = pixels.copy()
+    pixels[16:] = 0
+    clean = saved(pixels, "JPEG", quality=10, optimize=True)
+    assert bytes(64) in clean[-70:]
+    expected = cv2.imdecode(np.frombuffer(clean, np.uint8), cv2.IMREAD_GRAYSCALE)
+    np.testing.assert_array_equal(decode_still(QUIRKS[quirk](clean) if quirk else clean), expected)
+
+
 @pytest.mark.parametrize("damage", DAMAGE)
 @pytest.mark.parametrize(
     "clean", [JPEG, WITH_RESTARTS, saved(PHOTO, "JPEG", progressive=True)], ids=["plain", "restarts", "scans"]

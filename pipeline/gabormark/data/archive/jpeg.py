@@ -7,7 +7,6 @@ damage, once the quirks of cameras that harm no pixel have been tidied away.
 import io
 import re
 from collections.abc import Iterator
-from contextlib import suppress
 
 import numpy as np
 import simplejpeg
@@ -28,12 +27,10 @@ _PADDING_KEPT = 4  # The picture's own last bytes may look like it.
 def decode_jpeg(data: bytes, *, colour: bool = False) -> np.ndarray:
     """Grey (height, width) or RGB (height, width, 3), as stored. Raises ValueError for a damaged file."""
     space = "RGB" if colour else "GRAY"  # A JPEG stores grey apart, so colour need not be decoded.
-    pixels = None
-    if data.endswith(_END) and not data.endswith(bytes(2) + _END):  # else this try would be wasted
-        with suppress(ValueError):
-            pixels = simplejpeg.decode_jpeg(data, space)
-    if pixels is None:
-        pixels = _decode_tidied(_tidied(data), space)
+    try:
+        pixels = simplejpeg.decode_jpeg(data, space)
+    except ValueError:
+        pixels = _decode_with_quirks(data, space)
     return pixels if colour else pixels[..., 0]
 
 
@@ -57,8 +54,18 @@ def _segments(data: bytes) -> Iterator[tuple[int, int, int]]:
         yield marker, found.start(), stop
 
 
-def _tidied(data: bytes) -> bytes:
-    """The same picture without metadata, stray bytes in its header or padding, and with one end marker."""
+def _decode_with_quirks(data: bytes, space: str) -> np.ndarray:
+    """A last run of one byte is padding if the picture is whole without it. It can also be a flat end."""
+    header, scans = _tidied(data)
+    unpadded = scans[: len(scans.rstrip(scans[-1:])) + _PADDING_KEPT]
+    try:
+        return _decode_tidied(header + unpadded + _END, space)
+    except ValueError:
+        return simplejpeg.decode_jpeg(header + scans + _END, space)
+
+
+def _tidied(data: bytes) -> tuple[bytes, bytes]:
+    """The header without metadata or stray bytes, and the scans up to the first end marker."""
     parts, sequential, stop = [START], False, 0
     for marker, start, stop in _segments(data):
         sequential |= marker in _SEQUENTIAL_FRAMES
@@ -66,13 +73,7 @@ def _tidied(data: bytes) -> bytes:
             parts.append(data[start : stop - 3] + b"\x00\x3f\x00")
         elif marker < 0xE0 or marker == _ADOBE:
             parts.append(data[start:stop])
-    return b"".join([*parts, _unpadded(data[stop:].partition(_END)[0]), _END])
-
-
-def _unpadded(scans: bytes) -> bytes:
-    """Zeros decode as blocks too, so they were padding only if the picture is whole without them."""
-    kept = len(scans.rstrip(scans[-1:]))
-    return scans[: kept + _PADDING_KEPT]
+    return b"".join(parts), data[stop:].partition(_END)[0]
 
 
 def _decode_tidied(data: bytes, space: str) -> np.ndarray:
