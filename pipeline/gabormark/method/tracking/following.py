@@ -34,6 +34,7 @@ _BLURRED = 0.85  # the correlation, but for blur, at which it is there too
 _NEAR, _FAR = 0.4, 2.5  # in the object's sizes: how far it is sought, at first and at last
 _AT_REST, _UNMOVED = 0.01, 0.03  # in its sizes
 _MOST_SLIP = 0.35  # in its sizes, and as a log ratio of them: between the pixels' place and the model's
+_MOST_GROWTH = 0.8  # as a log ratio: the model may find the whole of what it had found a part of
 _RESCORE_MOVE = 0.7  # in its sizes
 # Seconds: between scores; for which a hidden object is sought; and a weak one that stands still is kept.
 _RESCORE_SECONDS, _HIDDEN_SECONDS, _DOUBT_SECONDS = 0.3, 0.3, 0.7
@@ -205,6 +206,8 @@ class Follower:
         if seen.probability < (_WORTH_TAKING if trail.was_sure else _WORTH_FOLLOWING / 2):
             return False
         slip = max(abs(seen.patch.centre - carried.centre) / seen.size, abs(log(seen.size / carried.size)))
+        if abs(log(seen.size / carried.size)) > _MOST_GROWTH:
+            return False
         is_corrected = seen.probability >= self._threshold and seen.sighting.overlaps(carried)
         if carried.match.correlation >= least_correlation:
             return slip < _MOST_SLIP or is_corrected

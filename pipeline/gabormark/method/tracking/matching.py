@@ -12,6 +12,7 @@ HIDDEN_SECONDS = 3.0  # the longest that a moving object may be out of sight
 STILL_SECONDS = 900.0  # and one that does not move
 _WAITING_SECONDS = 60.0  # and one that came, and stopped
 _BURST_SECONDS = 5.0  # the most between two stills that show one moving object
+_REPEAT_SECONDS = 0.25  # for which a recorder may repeat a frame, so that the object then jumps
 _MOST_LINGERING = 64
 
 # How far an object may be from where it is expected, in its sizes: at once, for each second unseen if its
@@ -38,7 +39,7 @@ def pairs(tracks: Sequence[Track], tracklets: Sequence[Track], slack: float = 0.
         (cost, old, new)
         for old, track in enumerate(tracks)
         for new, tracklet in enumerate(tracklets)
-        if (cost := _cost(track, tracklet, slack)) is not None
+        if (cost := _cost(track, tracklet, max(slack, _REPEAT_SECONDS))) is not None
     ]
     chosen: dict[int, int] = {}
     for _, old, new in sorted(costs):
@@ -105,7 +106,7 @@ def _cost(track: Track, tracklet: Track, slack: float) -> float | None:
 
 def _miss(move: complex, speed: complex, gap: float, slack: float) -> float:
     """How far a move is from the one expected at this speed, in leeways."""
-    if slack and speed:
+    if speed:
         gap = min(max((move / speed).real, gap - slack, 0), gap + slack)
     leeway = _LEEWAY + _LEEWAY_A_SECOND * min(gap, 1) + _LEEWAY_A_SIZE * min(abs(speed) * gap, 2)
     return abs(move - speed * gap) / leeway

@@ -10,6 +10,7 @@ _SAMPLES = 400  # in a patch, about
 _MARGIN = 1.15
 _LEAST_HALF_SIDE = 0.12  # in the object's sizes, for landmarks that lie on a line
 _STEPS, _SETTLED = 5, 0.08  # of alignment; and the move, in samples, that ends it
+_MOST_TURN = 0.35  # past such a change of size or angle, a match is by chance
 _BLURS = ((3, 3), (7, 1), (5, 5))  # in samples, across and down
 _THUMBNAIL = (24, 12)
 _SHARPNESS_SAMPLES = 2500
@@ -55,6 +56,8 @@ class Patch:
                 break
             turn /= complex(1 + min(max(growth, -0.1), 0.1), min(max(twist, -0.1), 0.1))
             centre -= turn * self._step * complex(x, y)
+            if abs(turn - 1) > _MOST_TURN:
+                break
         return best
 
     def sought(self, grey: np.ndarray, start: Match, reach: float) -> Match:

@@ -9,7 +9,8 @@ Key = tuple[str, int, int]  # the source, frame and number of a track's first ob
 _SCORES_KEPT = 3
 _MOST_LOG_ODDS = 5.0
 _BEST_SHARE = 0.75  # of the judgement that rests on the best scores; the rest is on the mean of all
-_FLICKER_SECONDS = 0.13
+_FLICKER_SECONDS, _STILL_FLICKER_SECONDS = 0.13, 0.25
+_LEAST_MOVING = 0.75  # probability: the best of many scores flatters, and a false pass is counted as traffic
 _SLOW_INTERVAL, _LONE_INTERVAL = 0.19, 0.75  # frames so far apart may show an object only twice, or once
 
 _HEADING_SECONDS, _WAYPOINTS_APART = 0.3, 0.07
@@ -92,8 +93,8 @@ class Evidence(NamedTuple):
         best = sum((*self.best, *[-_MOST_LOG_ODDS] * needed)[:needed]) / needed
         return 1 / (1 + exp(-_BEST_SHARE * best - (1 - _BEST_SHARE) * self.total / max(self.scores, 1)))
 
-    def convinces(self, interval: float | None) -> bool:
-        return self.scores >= scores_needed(interval) and self.probability(interval) >= 0.5
+    def convinces(self, interval: float | None, least: float = 0.5) -> bool:
+        return self.scores >= scores_needed(interval) and self.probability(interval) >= least
 
 
 def scores_needed(interval: float | None) -> int:
@@ -182,9 +183,10 @@ class Track(NamedTuple):
     @property
     def reported(self) -> bool:
         """False for a flicker, and for what is improbable on the whole."""
-        if self.interval is None:
-            return True
-        return self.frames * self.interval >= _FLICKER_SECONDS and self.evidence.convinces(self.interval)
+        if self.interval is None or self.interval >= _LONE_INTERVAL:
+            return self.interval is None or self.evidence.convinces(self.interval)
+        seconds, least = (_FLICKER_SECONDS, _LEAST_MOVING) if self.moving else (_STILL_FLICKER_SECONDS, 0.5)
+        return self.frames * self.interval >= seconds and self.evidence.convinces(self.interval, least)
 
     @property
     def distance(self) -> float:
