@@ -11,12 +11,15 @@ from gabormark.method.tracking.records import Scene
 
 # A cell has changed if it differs by so many times the median cell, which stands for the noise. The limits
 # are in grey levels. The upper one keeps a change of the whole picture from passing for noise.
-_NOISE_TIMES, _LEAST_CHANGE, _MOST_CHANGE = 7, 4, 12
+_NOISE_TIMES, _LEAST_CHANGE, _MOST_CHANGE = 5, 4, 12
+_CONTRAST_SHARE, _FEWEST_CELLS = 0.12, 3
+_NEIGHBOURS, _SURROUNDINGS = np.ones((3, 3), np.uint8), (5, 5)
+_LARGE_CELLS, _FAST_SHARE = 8, 0.7  # along the frame's shorter side; and of the contrast around one
 
 _BLOCK = 4  # cells along the side of a block, the unit of boxes
-_SIDES = (128, 256, 384, 512, 768, 1024, 1536, 2048, 3072)  # few, since a search is planned for each size
-_MARGIN_SHARE, _MOST_MARGIN = 0.15, 64  # around a change: of its longer side, and in pixels
-_MOST_BOXES, _MOST_SHARE = 4, 0.75
+_SIDES = (*range(128, 512, 64), *range(512, 4096, 128))  # few, since a search is planned for each size
+_MARGIN_SHARE, _MOST_MARGIN = 0.15, 32  # around a change: of its longer side, and in pixels
+_MOST_BOXES, _MOST_SHARE = 4, 0.85
 
 _SCENE = (24, 16)
 _CUT_SHARE, _CUT_UNLIKENESS = 0.7, 0.55
@@ -31,20 +34,42 @@ def cell_means(grey: np.ndarray, cell: int) -> np.ndarray:
 
 
 def changed_cells(before: np.ndarray, after: np.ndarray) -> np.ndarray:
-    """A mask, as bytes."""
-    steps = cv2.absdiff(before, after)
-    # The median is needed only between the limits, where a count or two finds it.
+    """A mask, as bytes, of the cells where an object may have come or moved.
+
+    The change of the surroundings is taken off, so that light and shadow do not count. What is left must pass
+    the noise and a share of the contrast there, which compression disturbs. Flat cells can hold no object,
+    and neither can specks.
+    """
+    steps = cv2.subtract(after, before, dtype=cv2.CV_16S)
+    steps = cv2.convertScaleAbs(steps - cv2.blur(steps, _SURROUNDINGS))
+    contrast, limit = cv2.morphologyEx(after, cv2.MORPH_GRADIENT, _NEIGHBOURS), _limit(steps)
+    changed = (steps > cv2.convertScaleAbs(contrast, alpha=_CONTRAST_SHARE, beta=limit)) & (contrast > limit)
+    counts = cv2.boxFilter(changed.view(np.uint8), -1, _SURROUNDINGS, normalize=False, borderType=cv2.BORDER_CONSTANT)
+    return (changed & (counts >= _FEWEST_CELLS)).view(np.uint8)
+
+
+def _limit(steps: np.ndarray) -> int:
+    """The median is needed only between the limits, where a count or two finds it."""
     limit, noise = _LEAST_CHANGE, 0
     while limit < _MOST_CHANGE and 2 * np.count_nonzero(steps > noise) > steps.size:
         noise += 1
         limit = min(_NOISE_TIMES * noise, _MOST_CHANGE)
-    return (steps > limit).view(np.uint8)
+    return limit
+
+
+def moved_fast(before: np.ndarray, after: np.ndarray) -> bool:
+    """Whether something went about a tenth of the frame: a very large cell then takes its neighbour's grey."""
+    rows, columns = after.shape
+    size = tuple(round(_LARGE_CELLS * side / min(rows, columns)) for side in (columns, rows))
+    first, second = (cv2.resize(cells, size, interpolation=cv2.INTER_AREA) for cells in (before, after))
+    contrast = np.maximum(*(cv2.morphologyEx(image, cv2.MORPH_GRADIENT, _NEIGHBOURS) for image in (first, second)))
+    return bool((cv2.absdiff(first, second) > _FAST_SHARE * contrast + _LEAST_CHANGE / 2).any())
 
 
 def changed_share(before: np.ndarray, after: np.ndarray) -> float:
     """Exactly 0 only for a picture that is repeated: noise alone counts as one cell."""
-    count = cv2.countNonZero(changed_cells(before, after)) or int(cv2.norm(before, after, cv2.NORM_INF) > 0)
-    return count / before.size
+    steps = cv2.absdiff(before, after)
+    return (int(np.count_nonzero(steps > _limit(steps))) or int(steps.any())) / steps.size
 
 
 def boxes_around(mask: np.ndarray, height: int, width: int) -> list[Box]:

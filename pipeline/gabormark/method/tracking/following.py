@@ -27,17 +27,16 @@ from gabormark.method.tracking.schedule import Search
 
 # Probabilities: from which a find is followed, and down to which the model's landmarks are taken.
 _WORTH_FOLLOWING, _WORTH_TAKING = 0.1, 0.02
-# Correlations with the object as it was last scored: it needs no new score; it is there, whatever the model
-# says; and it may be the same object.
-_UNCHANGED, _PRESENT, _SIMILAR = 0.9, 0.8, 0.55
+# Correlations with the object as it was last scored: the same pixels; the same look; it is there, whatever
+# the model says; and it may be the same object.
+_REPEATED, _UNCHANGED, _PRESENT, _SIMILAR = 0.99, 0.9, 0.8, 0.55
 _BLURRED = 0.85  # the correlation, but for blur, at which it is there too
 _NEAR, _FAR = 0.4, 2.5  # in the object's sizes: how far it is sought, at first and at last
 _AT_REST, _UNMOVED = 0.01, 0.03  # in its sizes
 _MOST_SLIP = 0.35  # in its sizes, and as a log ratio of them: between the pixels' place and the model's
 _MOST_GROWTH = 0.8  # as a log ratio: the model may find the whole of what it had found a part of
-_RESCORE_MOVE = 0.7  # in its sizes
-# Seconds: between scores; for which a hidden object is sought; and a weak one that stands still is kept.
-_RESCORE_SECONDS, _HIDDEN_SECONDS, _DOUBT_SECONDS = 0.3, 0.3, 0.7
+_RESCORE_MOVE, _RESCORE_SECONDS, _RESCORE_CHANGED_SECONDS = 0.7, 0.45, 0.11  # the move is in its sizes
+_HIDDEN_SECONDS, _DOUBT_SECONDS = 0.3, 0.7  # for which a hidden object is sought, and a weak still one kept
 
 _NO_CANDIDATES = np.empty(0, CANDIDATE)
 
@@ -164,11 +163,16 @@ class Follower:
         if not examination.admits(carried):
             return None
         seen = next((each for each in found if each.sighting.overlaps(carried)), None)
-        if correlation >= _UNCHANGED:
-            if self._is_at_rest(trail, carried):
-                return carried._replace(match=Match(known.patch.centre, 1 + 0j, correlation))
-            if seen is None and not self._needs_score(trail, carried, picture.seconds):
+        if correlation >= _UNCHANGED and self._is_at_rest(trail, carried):
+            return carried._replace(match=Match(known.patch.centre, 1 + 0j, correlation))
+        if seen is None:
+            if not self._needs_score(trail, carried, picture.seconds):
                 return carried
+            if correlation >= _REPEATED and _stir(carried) < _AT_REST:  # it would score the same
+                return carried._replace(observation=replace(known, seconds=picture.seconds))
+            was_hidden = abs(picture.seconds - trail.path[0].seconds) > 1.5 * self._interval
+            if was_hidden and correlation < _PRESENT:
+                return None
         if seen is None or seen.probability < self._threshold:
             seen = max(
                 filter(None, (examination.follow(carried.points), seen)), key=lambda each: each.probability
@@ -186,18 +190,17 @@ class Follower:
 
     def _is_at_rest(self, trail: Trail, carried: Sighting) -> bool:
         """A sure object that has not stirred keeps its rows, so that its place cannot drift."""
-        known = carried.observation
-        stir = abs(carried.centre - known.patch.centre) / known.size + abs(carried.match.turn - 1) / 2
-        return trail.believed and known.probability >= self._threshold and stir < _AT_REST
+        return trail.believed and carried.probability >= self._threshold and _stir(carried) < _AT_REST
 
     def _needs_score(self, trail: Trail, carried: Sighting, seconds: float) -> bool:
         """A new object is scored in a few frames running, which tells it from a flicker."""
-        is_new = not trail.believed and trail.evidence.scores < 2 * scores_needed(self._interval)
-        if is_new and trail.was_sure:
+        known, correlation = carried.observation, carried.match.correlation
+        if trail.was_sure and not trail.believed and trail.evidence.scores < 2 * scores_needed(self._interval):
             return True
-        known = carried.observation
-        moved = abs(carried.centre - known.patch.centre) / known.size
-        return moved >= _RESCORE_MOVE or abs(seconds - known.seconds) >= _RESCORE_SECONDS
+        if correlation < _PRESENT or abs(carried.centre - known.patch.centre) >= _RESCORE_MOVE * known.size:
+            return True
+        patience = _RESCORE_SECONDS if correlation >= _UNCHANGED else _RESCORE_CHANGED_SECONDS
+        return abs(seconds - known.seconds) >= patience
 
     def _continues(
         self, trail: Trail, carried: Sighting, seen: Observation, grey: np.ndarray, least_correlation: float
@@ -248,6 +251,12 @@ class Follower:
                     return
             elif jolted or leader.path[0].seconds - picture.seconds >= _HIDDEN_SECONDS / 2:
                 return
+
+
+def _stir(carried: Sighting) -> float:
+    """How far its landmarks have moved since it was scored, in its sizes."""
+    known = carried.observation
+    return abs(carried.centre - known.patch.centre) / known.size + abs(carried.match.turn - 1) / 2
 
 
 def _is_alive(trail: Trail, picture: Picture) -> bool:

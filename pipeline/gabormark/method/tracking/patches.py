@@ -38,9 +38,10 @@ class Patch:
             max(round(_MARGIN * side / self._step), 4) for side in (self._width, self._height)
         )
 
-    def holds(self, offset: complex) -> bool:
-        """Whether the landmarks' box holds a point that lies so far from its centre."""
-        return abs(offset.real) < self._width / 2 and abs(offset.imag) < self._height / 2
+    @property
+    def extent(self) -> complex:
+        """The width + j · height of the landmarks' box."""
+        return complex(self._width, self._height)
 
     def aligned(self, grey: np.ndarray, start: Match) -> Match:
         """The best match near `start`, by inverse compositional Gauss-Newton (Baker and Matthews, 2004)."""

@@ -15,6 +15,7 @@ from gabormark.method.tracking.patches import Match, Patch
 
 Polygon = Sequence[Sequence[float]] | np.ndarray  # (corners, 2)
 
+_OVERLAP = 0.4
 _EDGE = 0.04  # in its sizes: an object this near the frame's edge may be cut by it
 _CUT_OFF, _CARRIED = 0.3, 0.9  # factors of the quality
 
@@ -74,9 +75,13 @@ class Sighting(NamedTuple):
         return (points - self.observation.patch.centre) * self.match.turn + self.match.centre
 
     def overlaps(self, other: "Sighting") -> bool:
-        """Whether the centre of either lies in the other's box."""
-        offset = self.centre - other.centre
-        return any(each.observation.patch.holds(offset / each.match.turn) for each in (self, other))
+        """Whether their boxes share much of the smaller one."""
+        one, other_extent = (each.observation.patch.extent * abs(each.match.turn) for each in (self, other))
+        offset, reach = self.centre - other.centre, (one + other_extent) / 2
+        across = min(reach.real - abs(offset.real), one.real, other_extent.real)
+        down = min(reach.imag - abs(offset.imag), one.imag, other_extent.imag)
+        smaller = min(one.real * one.imag, other_extent.real * other_extent.imag)
+        return across > 0 and across * down > _OVERLAP * smaller
 
     def quality(self, box: Sequence[float], height: int, width: int) -> float:
         """How good a view it is: large, sharp, whole and probable. `box` is left, top, right and bottom."""

@@ -8,11 +8,13 @@ import numpy as np
 
 from gabormark.method.auto.model import AutoModel
 from gabormark.method.auto.screen import Box
-from gabormark.method.tracking.change import boxes_around, changed_cells
+from gabormark.method.tracking.change import boxes_around, changed_cells, moved_fast
 
 # The cost of a search goes as 1 / size², and an object of half the size takes twice as long to cross the
-# picture. So each band has the seconds between its searches, and its least size in the frame's shorter sides.
-_BANDS = ((0.17, 1 / 8), (0.34, 1 / 16), (0.68, 0.0))
+# picture. So each band has the beats between its searches, and its least size in the frame's shorter sides.
+_BANDS = ((1, 1 / 8), (2, 1 / 16), (4, 0.0))
+_BEAT_SECONDS = 0.17
+_CALM_BEAT = 1 / 3  # what a beat counts for if nothing moved fast
 _WHOLE_SECONDS = 10.0  # between searches of everything, which find what changed too faintly to be noticed
 
 
@@ -26,9 +28,10 @@ class _Band:
     """Its model searches its own sizes and all larger ones. `cells` are the picture as it last saw it."""
 
     model: AutoModel
-    period: float
-    cells: np.ndarray | None = None
-    waited: int = 0
+    period: int
+    cells: np.ndarray
+    beats: float = 0.0
+    frames: int = 0
 
 
 class Schedule:
@@ -36,46 +39,49 @@ class Schedule:
     the frame before, so that slow change adds up.
     """
 
-    def __init__(
-        self, model: AutoModel, height: int, width: int, watched: np.ndarray | None, most_wait: int
-    ) -> None:
-        """`watched` masks the cells that matter, and no band waits for more than `most_wait` frames."""
-        self._size, self._watched, self._most_wait = (height, width), watched, most_wait
-        self._bands = [
-            _Band(_from_size(model, share * min(height, width)), period) for period, share in _BANDS
-        ]
-        self._since_whole = np.inf
+    def __init__(self, model: AutoModel, size: tuple[int, int], cells: np.ndarray, watched: np.ndarray | None, most_wait: int) -> None:
+        """`size` is the height and width, `watched` masks the cells that matter, and no band waits for many
+        more than `most_wait` frames.
+        """
+        self._size, self._watched, self._most_wait = size, watched, most_wait
+        self._bands = [_Band(_from_size(model, share * min(size)), period, cells.copy()) for period, share in _BANDS]
+        self._beat_cells, self._since_beat, self._since_whole = cells, 0, np.inf
 
     def next(self, cells: np.ndarray, interval: float) -> Search | None:
-        """The search that the next frame needs."""
+        """The search that the next frame needs, `interval` seconds after the last."""
         self._since_whole += interval
+        self._since_beat += 1
         for band in self._bands:
-            band.waited += 1
+            band.frames += 1
         if self._since_whole >= _WHOLE_SECONDS:
-            self._since_whole = 0.0
+            self._beat_cells, self._since_beat, self._since_whole = cells, 0, 0.0
             for band in self._bands:
-                band.cells, band.waited = cells.copy(), 0
+                band.cells, band.beats, band.frames = cells.copy(), 0.0, 0
             return Search(self._bands[-1].model, None)
-        # A band is due only when the one before it is, so that they share a search.
-        due = 0
-        for band in self._bands:
-            if band.waited < min(int(band.period / interval), self._most_wait):
-                break
-            due += 1
+        if self._since_beat < min(int(_BEAT_SECONDS / interval), self._most_wait):
+            return None
+        beats = max(interval / _BEAT_SECONDS, 1) * (1 if moved_fast(self._beat_cells, cells) else _CALM_BEAT)
+        self._beat_cells, self._since_beat, due = cells, 0, 0
+        for number, band in enumerate(self._bands, 1):
+            band.beats += beats
+            # A band waits for the one before it, so that they share a search.
+            if band.frames >= self._most_wait or (due == number - 1 and band.beats > band.period - _CALM_BEAT / 2):
+                due = number
         return self._search(self._bands[:due], cells) if due else None
 
     def last(self, cells: np.ndarray) -> Search | None:
         """What is left to search in a shot's last frame."""
-        return self._search(self._bands, cells) if self._bands[-1].waited else None
+        return self._search(self._bands, cells) if self._bands[-1].frames else None
 
     def _search(self, bands: list[_Band], cells: np.ndarray) -> Search | None:
-        assert bands[-1].cells is not None
         changed = changed_cells(bands[-1].cells, cells)
         boxes = boxes_around(changed if self._watched is None else changed & self._watched, *self._size)
+        across, down = cells.shape[1] / self._size[1], cells.shape[0] / self._size[0]
         for band in bands:
-            assert band.cells is not None
-            band.waited = 0
-            np.copyto(band.cells, cells, where=changed.view(bool))
+            band.beats, band.frames = 0.0, 0
+            for left, top, right, bottom in boxes:
+                inside = np.s_[round(top * down) : round(bottom * down), round(left * across) : round(right * across)]
+                band.cells[inside] = cells[inside]
         return Search(bands[-1].model, boxes) if boxes else None
 
 

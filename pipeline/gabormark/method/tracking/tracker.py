@@ -19,8 +19,8 @@ from gabormark.method.tracking.rows import Ignored, Polygon, Sighting, assembled
 from gabormark.method.tracking.schedule import Schedule
 from gabormark.method.tracking.shots import USUAL_INTERVAL, OpenShot
 
-_MOST_PICTURES, _FEWEST_PICTURES, _MOST_PIXELS = 32, 8, 100_000_000  # that are held for following backward
-_CELL, _FINE_CELL, _FINE_BELOW = 8, 4, 24  # pixels; the last is the size of the smallest object
+_MOST_PICTURES, _FEWEST_PICTURES, _MOST_PIXELS = 48, 12, 120_000_000  # that are held for following backward
+_CELL, _FINE_CELL, _FINE_BELOW = 8, 4, 26  # pixels; the last is the size of the smallest object
 
 
 class Tracked(NamedTuple):
@@ -100,7 +100,7 @@ class _Backlog:
         self._pictures: deque[Picture] = deque()
         self._most = min(max(_MOST_PIXELS // (height * width), _FEWEST_PICTURES), _MOST_PICTURES)
         watched = examiner.ignored.watched(shot.cells.shape, height, width)
-        self._schedule = Schedule(examiner.model, height, width, watched, most_wait=self._most - 1)
+        self._schedule = Schedule(examiner.model, (height, width), shot.cells, watched, self._most // 2)
         self._follower = Follower(examiner)
 
     def advance(self) -> list[Tracked]:
