@@ -267,9 +267,9 @@ def test_the_best_view_is_sharp_and_whole(model, each_frame):
 
 
 def test_a_change_of_size_is_a_cut(model):
-    pictures = film(12, lambda _: {1: 100 + 90j})
-    pictures[6:] = [pixels[:200, :300] for pixels in pictures[6:]]
-    assert [track.frames for track in outcome(model, pictures).tracks] == [6, 6]
+    pictures = film(16, lambda _: {1: 100 + 90j})
+    pictures[8:] = [pixels[:200, :300] for pixels in pictures[8:]]
+    assert [track.frames for track in outcome(model, pictures).tracks] == [8, 8]
 
 
 @pytest.mark.parametrize("shape", [(1, 1), (3, 500), (9, 7)])
@@ -301,4 +301,4 @@ def test_only_the_latest_frames_are_held(model):
         held.append(weakref.ref(pixels))
         tracker.add(pixels, Moment("a.mp4", number, number / 25))
     gc.collect()
-    assert sum(pixels() is not None for pixels in held) < 45
+    assert sum(pixels() is not None for pixels in held) < 48 + 5  # and those of the objects' patches

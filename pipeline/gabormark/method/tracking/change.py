@@ -44,7 +44,9 @@ def changed_cells(before: np.ndarray, after: np.ndarray) -> np.ndarray:
     steps = cv2.convertScaleAbs(steps - cv2.blur(steps, _SURROUNDINGS))
     contrast, limit = cv2.morphologyEx(after, cv2.MORPH_GRADIENT, _NEIGHBOURS), _limit(steps)
     changed = (steps > cv2.convertScaleAbs(contrast, alpha=_CONTRAST_SHARE, beta=limit)) & (contrast > limit)
-    counts = cv2.boxFilter(changed.view(np.uint8), -1, _SURROUNDINGS, normalize=False, borderType=cv2.BORDER_CONSTANT)
+    counts = cv2.boxFilter(
+        changed.view(np.uint8), -1, _SURROUNDINGS, normalize=False, borderType=cv2.BORDER_CONSTANT
+    )
     return (changed & (counts >= _FEWEST_CELLS)).view(np.uint8)
 
 
@@ -58,11 +60,13 @@ def _limit(steps: np.ndarray) -> int:
 
 
 def moved_fast(before: np.ndarray, after: np.ndarray) -> bool:
-    """Whether something went about a tenth of the frame: a very large cell then takes its neighbour's grey."""
+    """Whether something went about a tenth of the frame: a large cell then takes its neighbour's grey."""
     rows, columns = after.shape
     size = tuple(round(_LARGE_CELLS * side / min(rows, columns)) for side in (columns, rows))
     first, second = (cv2.resize(cells, size, interpolation=cv2.INTER_AREA) for cells in (before, after))
-    contrast = np.maximum(*(cv2.morphologyEx(image, cv2.MORPH_GRADIENT, _NEIGHBOURS) for image in (first, second)))
+    contrast = np.maximum(
+        *(cv2.morphologyEx(image, cv2.MORPH_GRADIENT, _NEIGHBOURS) for image in (first, second))
+    )
     return bool((cv2.absdiff(first, second) > _FAST_SHARE * contrast + _LEAST_CHANGE / 2).any())
 
 

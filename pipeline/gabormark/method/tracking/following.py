@@ -195,7 +195,11 @@ class Follower:
     def _needs_score(self, trail: Trail, carried: Sighting, seconds: float) -> bool:
         """A new object is scored in a few frames running, which tells it from a flicker."""
         known, correlation = carried.observation, carried.match.correlation
-        if trail.was_sure and not trail.believed and trail.evidence.scores < 2 * scores_needed(self._interval):
+        if (
+            trail.was_sure
+            and not trail.believed
+            and trail.evidence.scores < 2 * scores_needed(self._interval)
+        ):
             return True
         if correlation < _PRESENT or abs(carried.centre - known.patch.centre) >= _RESCORE_MOVE * known.size:
             return True

@@ -39,12 +39,21 @@ class Schedule:
     the frame before, so that slow change adds up.
     """
 
-    def __init__(self, model: AutoModel, size: tuple[int, int], cells: np.ndarray, watched: np.ndarray | None, most_wait: int) -> None:
+    def __init__(
+        self,
+        model: AutoModel,
+        size: tuple[int, int],
+        cells: np.ndarray,
+        watched: np.ndarray | None,
+        most_wait: int,
+    ) -> None:
         """`size` is the height and width, `watched` masks the cells that matter, and no band waits for many
         more than `most_wait` frames.
         """
         self._size, self._watched, self._most_wait = size, watched, most_wait
-        self._bands = [_Band(_from_size(model, share * min(size)), period, cells.copy()) for period, share in _BANDS]
+        self._bands = [
+            _Band(_from_size(model, share * min(size)), period, cells.copy()) for period, share in _BANDS
+        ]
         self._beat_cells, self._since_beat, self._since_whole = cells, 0, np.inf
 
     def next(self, cells: np.ndarray, interval: float) -> Search | None:
@@ -65,7 +74,9 @@ class Schedule:
         for number, band in enumerate(self._bands, 1):
             band.beats += beats
             # A band waits for the one before it, so that they share a search.
-            if band.frames >= self._most_wait or (due == number - 1 and band.beats > band.period - _CALM_BEAT / 2):
+            if band.frames >= self._most_wait or (
+                due == number - 1 and band.beats > band.period - _CALM_BEAT / 2
+            ):
                 due = number
         return self._search(self._bands[:due], cells) if due else None
 
@@ -80,7 +91,9 @@ class Schedule:
         for band in bands:
             band.beats, band.frames = 0.0, 0
             for left, top, right, bottom in boxes:
-                inside = np.s_[round(top * down) : round(bottom * down), round(left * across) : round(right * across)]
+                inside = np.s_[
+                    round(top * down) : round(bottom * down), round(left * across) : round(right * across)
+                ]
                 band.cells[inside] = cells[inside]
         return Search(bands[-1].model, boxes) if boxes else None
 
