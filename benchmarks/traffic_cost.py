@@ -106,12 +106,15 @@ def hard_scenes(runs: Runs) -> list[Row]:
         "busy": clip("avenue", SCENE_FRAMES),
         "moving": _from_a_moving_camera(clip("toll", SCENE_FRAMES)),
     }
-    starting, rows = starting_seconds(runs), []
+    starting_seconds(runs)  # so that no run has to compile
+    rows = []
     for name, frames in scenes.items():
         archive = runs.archive(name, encoded(frames, RATE), times=2)
-        ours = runs.score(name, archive).measured.seconds - starting
-        theirs = runs.score(f"{name}_each_frame", archive, "--each-frame").measured.seconds - starting
-        rows.append(at_least(f"{name}: times as fast as --each-frame, without starting", theirs / ours, 1))
+        ours = runs.score(name, archive).measured.seconds
+        theirs = runs.score(f"{name}_each_frame", archive, "--each-frame").measured.seconds
+        rows.append(
+            at_least(f"{name}: times as fast as --each-frame, which takes {theirs:.1f} s", theirs / ours, 1)
+        )
     return rows
 
 

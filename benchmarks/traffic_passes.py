@@ -153,7 +153,8 @@ def best_views(runs: Runs) -> list[Row]:
             others = sorted(
                 (row for row in rows if row["frame"] != best["frame"]), key=lambda row: -row["quality"]
             )
-            asked.append({"text": label["text"], "crops": _cropped(runs, label["pass"], [best, *others])})
+            crops = _cropped(runs, label["pass"], [best, *others])
+            asked.append({"crops": crops, "text": label["text"]})
     firsts = [first for first in peer("ocr", asked) if first is not None]
     return [
         Row("passes that RapidOCR reads in some frame", f"{len(firsts)} of {len(asked)}"),

@@ -18,7 +18,7 @@ from itertools import product
 import cv2
 import numpy as np
 
-TWO_LINES_BELOW = 2.2  # a crop's width over its height
+WIDTH, BORDER = 192, 16  # of a crop, as it is read
 
 
 def bytetrack(clips: dict) -> list[dict]:
@@ -59,26 +59,22 @@ def ocr(passes: list[dict]) -> list[int | None]:
     """For each pass, the index of the first of its `crops` in which its `text` is read, if there is one."""
     from rapidocr import RapidOCR
 
-    engine = RapidOCR(
-        params={"Global.log_level": "error", "EngineConfig.onnxruntime.intra_op_num_threads": 1}
-    )
+    threads = {"EngineConfig.onnxruntime.intra_op_num_threads": 1}
+    engine = RapidOCR(params={"Global.log_level": "error", "Det.limit_side_len": 96, **threads})
 
     def read(path: str) -> str:
+        """Its text detector straightens a tilted line and splits two, but needs room around them."""
         crop = cv2.imread(path)
-        height, width = crop.shape[:2]
-        lines = (
-            [crop[: height * 11 // 20], crop[height * 9 // 20 :]]
-            if width < TWO_LINES_BELOW * height
-            else [crop]
+        crop = cv2.resize(
+            crop, None, fx=WIDTH / crop.shape[1], fy=WIDTH / crop.shape[1], interpolation=cv2.INTER_CUBIC
         )
-        return plain(
-            "".join(text for line in lines for text in engine(line, use_det=False, use_cls=False).txts or ())
-        )
+        crop = cv2.copyMakeBorder(crop, *[BORDER] * 4, cv2.BORDER_CONSTANT, value=cv2.mean(crop))
+        return plain("".join(engine(crop, use_cls=False).txts or ()))
 
-    return [
-        next((index for index, path in enumerate(each["crops"]) if read(path) == plain(each["text"])), None)
-        for each in passes
-    ]
+    def first_read(crops: list[str], text: str) -> int | None:
+        return next((index for index, path in enumerate(crops) if read(path) == plain(text)), None)
+
+    return [first_read(**each) for each in passes]
 
 
 def plain(text: str) -> str:

@@ -3,6 +3,7 @@
 from datetime import timedelta
 from itertools import pairwise, permutations
 
+import cv2
 import pytest
 from pydantic import ConfigDict, TypeAdapter
 
@@ -167,3 +168,14 @@ def test_an_object_in_a_lone_still_is_a_track_of_one_frame(model, times):
 
 def test_an_empty_still_leaves_nothing_to_link(model):
     assert still(model, "0.jpg", 0, picture(0, {})) == []
+
+
+@pytest.mark.parametrize(("apart", "count"), [(45j, 1), (130j, 2)])
+def test_a_doubtful_thing_that_keeps_beside_a_likelier_one_is_no_track(model, apart, count):
+    """Both stand still, which asks less of their probability."""
+    pictures = film(10, lambda _: {1: 200 + 60j, 2: 200 + 60j + apart})
+    for pixels in pictures:
+        lower = pixels[40 + int(apart.imag) :]
+        lower[:] = cv2.blur(lower, (5, 5)) // 2 + 40
+    frames, shots = tracked(model, pictures)
+    assert all(len(frame.tracklets) == 2 for frame in frames) and len(reported(shots)) == count

@@ -10,7 +10,7 @@ import pytest
 
 from gabormark.data.model_file.container import read_model
 from gabormark.method.auto.model import AutoModel
-from gabormark.method.tracking.change import boxes_around
+from gabormark.method.tracking.change import boxes_around, cell_means, changed_cells
 from gabormark.method.tracking.records import Moment
 from gabormark.method.tracking.tracker import Tracker
 from tests.tracking.scenes import HEIGHT, WIDTH, crossing, film, outcome, picture, tracked
@@ -302,3 +302,17 @@ def test_only_the_latest_frames_are_held(model):
         tracker.add(pixels, Moment("a.mp4", number, number / 25))
     gc.collect()
     assert sum(pixels() is not None for pixels in held) < 48 + 5  # and those of the objects' patches
+
+
+def test_frames_far_apart_keep_a_parked_car_but_not_the_next_car_at_a_barrier(model):
+    pictures = [picture(n, {car: 100 + 90j, 2: PARKED}) for n, car in enumerate((1, 3, 4))]
+    tracks = outcome(model, pictures, rate=1 / 20).tracks
+    assert sorted((track.frames, track.moving) for track in tracks) == [(1, None)] * 3 + [(3, False)]
+
+
+def test_a_car_at_an_eighth_of_the_light_is_noticed():
+    pictures = [pixels // 8 for pixels in film(30, lambda n: one_car(n) if n >= 8 else {}, noise=6.0)]
+    cells = [cell_means(pixels, 8) for pixels in pictures]
+    ((left, top, right, bottom),) = boxes_around(changed_cells(cells[0], cells[20]), HEIGHT, WIDTH)
+    assert left < crossing(20).real - 40 < right - 80 and top < crossing(20).imag - 12 < bottom - 24
+    assert not changed_cells(cells[0], cells[7]).any()

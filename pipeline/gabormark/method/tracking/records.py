@@ -10,6 +10,7 @@ _SCORES_KEPT = 3
 _MOST_LOG_ODDS = 5.0
 _BEST_SHARE = 0.75  # of the judgement that rests on the best scores; the rest is on the mean of all
 _FLICKER_SECONDS, _STILL_FLICKER_SECONDS = 0.13, 0.25
+_BEYOND_DOUBT = 0.95
 _LEAST_MOVING = 0.75  # probability: the best of many scores flatters, and a false pass is counted as traffic
 _SLOW_INTERVAL, _LONE_INTERVAL = 0.19, 0.75  # frames so far apart may show an object only twice, or once
 
@@ -131,7 +132,8 @@ class Track(NamedTuple):
     """An object's frames, summed up. A part of a track, or tracklet, has the same form.
 
     `interval` is the seconds between the frames that were looked at, and None for stills. `sums` are those
-    of x, y, x² + y² and the size, over the frames. `number` tells a span's tracklets apart.
+    of x, y, x² + y² and the size, over the frames. In `outshone` of them a far likelier object lay right
+    beside it. `number` tells a span's tracklets apart.
     """
 
     number: int
@@ -141,17 +143,10 @@ class Track(NamedTuple):
     start: End
     end: End
     frames: int
+    outshone: int
     interval: float | None
     evidence: Evidence
     sums: tuple[float, float, float, float]
-
-    @classmethod
-    def of(
-        cls, number: int, seen: Appearance, end: End, interval: float | None, evidence: Evidence
-    ) -> "Track":
-        """The tracklet of one frame."""
-        _, x, y, size = end.path[0]
-        return cls(number, seen, seen, seen, end, end, 1, interval, evidence, (x, y, x * x + y * y, size))
 
     def joined(self, later: "Track") -> "Track":
         x, y, squares, size = (mine + theirs for mine, theirs in zip(self.sums, later.sums, strict=True))
@@ -163,6 +158,7 @@ class Track(NamedTuple):
             start=self.start.backed_by(later.start),
             end=later.end.backed_by(self.end),
             frames=self.frames + later.frames,
+            outshone=self.outshone + later.outshone,
             interval=self.interval or later.interval,
             evidence=self.evidence.joined(later.evidence),
             sums=(x, y, squares, size),
@@ -182,7 +178,11 @@ class Track(NamedTuple):
 
     @property
     def reported(self) -> bool:
-        """False for a flicker, and for what is improbable on the whole."""
+        """False for a flicker, for what is improbable on the whole, and for a doubtful thing that keeps beside
+        a likelier one, as a badge does above a number plate.
+        """
+        if self.interval and self.outshone > self.frames / 2 and self.probability < _BEYOND_DOUBT:
+            return False
         if self.interval is None or self.interval >= _LONE_INTERVAL:
             return self.interval is None or self.evidence.convinces(self.interval)
         seconds, least = (_FLICKER_SECONDS, _LEAST_MOVING) if self.moving else (_STILL_FLICKER_SECONDS, 0.5)

@@ -16,7 +16,7 @@ from gabormark.method.tracking.patches import Match, Patch
 Polygon = Sequence[Sequence[float]] | np.ndarray  # (corners, 2)
 
 _OVERLAP = 0.4
-_EDGE = 0.04  # in its sizes: an object this near the frame's edge may be cut by it
+_EDGE = 0.15  # in its sizes: the nearer than this an object is to the frame's edge, the likelier it is cut
 _CUT_OFF, _CARRIED = 0.3, 0.9  # factors of the quality
 
 
@@ -88,8 +88,8 @@ class Sighting(NamedTuple):
         seen = self.observation
         quality = seen.size**0.5 * seen.patch.sharpness * seen.probability**0.5
         quality *= (1 + np.count_nonzero(seen.candidates["visible"]) / len(seen.points)) / 2
-        if min(box[0], box[1], width - 1 - box[2], height - 1 - box[3]) < _EDGE * seen.size:
-            quality *= _CUT_OFF
+        room = min(box[0], box[1], width - 1 - box[2], height - 1 - box[3]) / (_EDGE * seen.size)
+        quality *= _CUT_OFF + (1 - _CUT_OFF) * min(max(room, 0), 1)
         return quality if self.scored else quality * _CARRIED * self.match.correlation
 
 

@@ -11,9 +11,10 @@ from gabormark.method.auto.screen import Box
 from gabormark.method.tracking.change import boxes_around, changed_cells, moved_fast
 
 # The cost of a search goes as 1 / size², and an object of half the size takes twice as long to cross the
-# picture. So each band has the beats between its searches, and its least size in the frame's shorter sides.
-_BANDS = ((1, 1 / 8), (2, 1 / 16), (4, 0.0))
-_BEAT_SECONDS = 0.17
+# picture. So each band has the beats between its searches, and a least size: the greater of a share of the
+# frame's shorter side, and a multiple of the model's least size.
+_BANDS = ((1, 1 / 8, 2.4), (2, 1 / 16, 1.55), (4, 0.0, 1.0))
+_BEAT_SECONDS = 0.18
 _CALM_BEAT = 1 / 3  # what a beat counts for if nothing moved fast
 _WHOLE_SECONDS = 10.0  # between searches of everything, which find what changed too faintly to be noticed
 
@@ -52,7 +53,8 @@ class Schedule:
         """
         self._size, self._watched, self._most_wait = size, watched, most_wait
         self._bands = [
-            _Band(_from_size(model, share * min(size)), period, cells.copy()) for period, share in _BANDS
+            _Band(_from_size(model, share * min(size), multiple), period, cells.copy())
+            for period, share, multiple in _BANDS
         ]
         self._beat_cells, self._since_beat, self._since_whole = cells, 0, np.inf
 
@@ -67,7 +69,7 @@ class Schedule:
             for band in self._bands:
                 band.cells, band.beats, band.frames = cells.copy(), 0.0, 0
             return Search(self._bands[-1].model, None)
-        if self._since_beat < min(int(_BEAT_SECONDS / interval), self._most_wait):
+        if self._since_beat < min(round(_BEAT_SECONDS / interval), self._most_wait):
             return None
         beats = max(interval / _BEAT_SECONDS, 1) * (1 if moved_fast(self._beat_cells, cells) else _CALM_BEAT)
         self._beat_cells, self._since_beat, due = cells, 0, 0
@@ -99,6 +101,8 @@ class Schedule:
 
 
 @lru_cache(maxsize=64)
-def _from_size(model: AutoModel, size: float) -> AutoModel:
+def _from_size(model: AutoModel, size: float, multiple: float) -> AutoModel:
+    """A narrow range of sizes costs little, and is not split."""
     least, greatest = model.sizes
-    return model.sized(min(size, greatest / 2), greatest) if min(size, greatest / 2) > least else model
+    size = min(max(size, multiple * least), greatest / 4)
+    return model.sized(size, greatest) if size > least else model

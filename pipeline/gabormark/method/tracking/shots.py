@@ -1,6 +1,7 @@
 """A shot as it grows: its clock, where it is cut, and the tracklets of its objects."""
 
 from collections import deque
+from functools import cached_property
 
 import numpy as np
 
@@ -10,40 +11,50 @@ from gabormark.method.tracking.linking import close, extend
 from gabormark.method.tracking.records import Moment, Scene, Shot, Track
 
 USUAL_INTERVAL = 0.04  # seconds, until the frames' own times say
+_PAUSE_SECONDS = 1.5  # after longer, what is in an object's place may well be another
 _MAY_BE_CUT = 0.25  # the share of the picture that changed
 # A jolt changes so much of the picture, and so many times as much as any of the last few frames did. Frames
 # that are farther apart always differ too much to tell.
-_JOLT_SHARE, _JOLT_TIMES, _JOLT_FRAMES, _JOLT_INTERVAL = 0.03, 3.0, 16, 0.1
+_JOLT_SHARE, _JOLT_TIMES, _JOLT_INTERVAL = 0.03, 3.0, 0.1
+_RECENT_FRAMES = 16
 
 
 class OpenShot:
-    """`picture` is its latest frame, and `cells` are that frame's mean grey levels."""
+    """`picture` is its latest frame, and `interval` the usual seconds between its frames."""
 
     def __init__(self, grey: np.ndarray, moment: Moment, cell: int, before: "OpenShot | None") -> None:
         self.picture = Picture(moment, moment.seconds or 0.0, grey, 1.0 if before else None, jolted=False)
-        self.cells = cell_means(grey, cell)
         self.interval: float | None = before.interval if before else None
-        self._first, self._first_cells, self._cell, self._frames = moment, self.cells, cell, 1
-        self._changes: deque[float] = deque(maxlen=_JOLT_FRAMES)
+        self._first, self._cell = moment, cell
+        self._opening: Scene | None = None
+        self._steps: deque[float] = deque(maxlen=_RECENT_FRAMES)
+        self._changes: deque[float] = deque(maxlen=_RECENT_FRAMES)
         self._tracklets: dict[int, Track] = {}
         self._matchable: list[Track] = []
 
+    @cached_property
+    def cells(self) -> np.ndarray:
+        """The latest frame's mean grey levels."""
+        return cell_means(self.picture.grey, self._cell)
+
     def goes_on(self, grey: np.ndarray, moment: Moment) -> bool:
-        """Take a frame, unless there is a cut before it."""
-        if grey.shape != self.picture.grey.shape:
+        """Take a frame, unless a cut or a long pause comes before it."""
+        step = (moment.seconds or 0.0) - (self.picture.moment.seconds or 0.0)
+        step = step if step > 0 else self.interval or USUAL_INTERVAL
+        if step > _PAUSE_SECONDS or grey.shape != self.picture.grey.shape:
             return False
         cells = cell_means(grey, self._cell)
         changed = changed_share(self.cells, cells)
         if changed > _MAY_BE_CUT and is_cut(self._scene(self.cells), self._scene(cells)):
             return False
-        step = (moment.seconds or 0.0) - (self.picture.moment.seconds or 0.0)
-        step = step if step > 0 else self.interval or USUAL_INTERVAL
-        seconds, usual = self.picture.seconds + step, max(self._changes, default=1.0)
-        jolted = step < _JOLT_INTERVAL and changed > max(_JOLT_SHARE, _JOLT_TIMES * usual)
-        self.picture, self.cells = Picture(moment, seconds, grey, changed, jolted), cells
-        self.interval = (seconds - (self._first.seconds or 0.0)) / self._frames
-        self._frames += 1
+        self._opening = self._opening or self._scene(self.cells)
+        jolted = step < _JOLT_INTERVAL and changed > max(
+            _JOLT_SHARE, _JOLT_TIMES * max(self._changes, default=1)
+        )
+        self.picture, self.cells = Picture(moment, self.picture.seconds + step, grey, changed, jolted), cells
         self._changes.append(changed)
+        self._steps.append(step)
+        self.interval = sorted(self._steps)[len(self._steps) // 2]
         return True
 
     def append(self, part: Track) -> None:
@@ -65,8 +76,11 @@ class OpenShot:
         if self._first.seconds is None and not self._tracklets:
             return None
         tracklets = tuple(each._replace(interval=self.interval) for each in self._tracklets.values())
-        scenes = self._scene(self._first_cells), self._scene(self.cells)
-        return Shot(self._first, self.picture.moment, *scenes, self.interval, tracklets)
+        links = self._first.seconds is not None or self._first.time is not None
+        closing = self._scene(self.cells) if links else Scene(0, 0, b"")
+        return Shot(
+            self._first, self.picture.moment, self._opening or closing, closing, self.interval, tracklets
+        )
 
     def _scene(self, cells: np.ndarray) -> Scene:
         height, width = self.picture.grey.shape

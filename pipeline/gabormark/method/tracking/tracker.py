@@ -20,6 +20,7 @@ from gabormark.method.tracking.schedule import Schedule
 from gabormark.method.tracking.shots import USUAL_INTERVAL, OpenShot
 
 _MOST_PICTURES, _FEWEST_PICTURES, _MOST_PIXELS = 48, 12, 120_000_000  # that are held for following backward
+_BESIDE, _FAR_LIKELIER = 1.3, 1.5  # in sizes, and in log odds
 _CELL, _FINE_CELL, _FINE_BELOW = 8, 4, 26  # pixels; the last is the size of the smallest object
 
 
@@ -82,12 +83,10 @@ class Tracker:
         findings = self._model.find(grey, top_k=self._top_k, min_confidence=self._min_confidence)
         findings = self._ignored.left_out_of(findings)
         seen = observations(self._model, picture.grey, findings, picture.seconds)
-        parts = [
-            _part(
-                next(self._numbers), Evidence.of(each.probability), each.sighting, row, picture, shot.interval
-            )
-            for each, row in zip(seen, findings.objects.tolist(), strict=True)
+        objects = [
+            _Object(next(self._numbers), Evidence.of(each.probability), each.sighting) for each in seen
         ]
+        parts = _parts(objects, findings, picture, shot.interval)
         return _tracked(picture, findings, shot.match(parts), parts)
 
 
@@ -116,25 +115,48 @@ class _Backlog:
         return [self._rows(picture) for picture in self._pictures]
 
     def _rows(self, picture: Picture) -> Tracked:
-        objects, parts = self._follower.objects(picture), []
-        findings = assembled(list(objects.values()), picture.spare, self._top_k)
-        for (trail, sighting), row in zip(objects.items(), findings.objects.tolist(), strict=True):
+        objects = []
+        for trail, sighting in self._follower.objects(picture).items():
             if trail.number is None:
                 trail.number = next(self._numbers)
-            parts.append(_part(trail.number, trail.evidence, sighting, row, picture, self._shot.interval))
-            self._shot.append(parts[-1])
+            objects.append(_Object(trail.number, trail.evidence, sighting))
+        findings = assembled([each.sighting for each in objects], picture.spare, self._top_k)
+        parts = _parts(objects, findings, picture, self._shot.interval)
+        for part in parts:
+            self._shot.append(part)
         return _tracked(picture, findings, [part.number for part in parts], parts)
 
 
-def _part(
-    number: int, evidence: Evidence, sighting: Sighting, row: tuple, picture: Picture, interval: float | None
-) -> Track:
-    """The tracklet of one frame, for an object with this `OBJECT` row."""
-    object_number, _, *box, _, _ = row
-    seen = Appearance(picture.moment, object_number, sighting.quality(box, *picture.grey.shape))
-    place = Waypoint(picture.seconds, sighting.centre.real, sighting.centre.imag, sighting.size)
-    end = End((place,), sighting.observation.patch.thumbnail, log(seen.quality + 1e-9), picture.jolted)
-    return Track.of(number, seen, end, interval, evidence)
+class _Object(NamedTuple):
+    number: int
+    evidence: Evidence
+    sighting: Sighting
+
+    def outshines(self, other: "_Object") -> bool:
+        mine, theirs = self.sighting, other.sighting
+        is_beside = abs(mine.centre - theirs.centre) < _BESIDE * max(mine.size, theirs.size)
+        return is_beside and self.evidence.best[-1] > other.evidence.best[-1] + _FAR_LIKELIER
+
+
+def _parts(
+    objects: list[_Object], findings: Findings, picture: Picture, interval: float | None
+) -> list[Track]:
+    """The tracklet of this one frame, for each of the findings' objects."""
+    parts = []
+    for own, (number, _, *box, _, _) in zip(objects, findings.objects.tolist(), strict=True):
+        sighting = own.sighting
+        x, y, size = sighting.centre.real, sighting.centre.imag, sighting.size
+        seen = Appearance(picture.moment, number, sighting.quality(box, *picture.grey.shape))
+        path, thumbnail = (Waypoint(picture.seconds, x, y, size),), sighting.observation.patch.thumbnail
+        end, sums = (
+            End(path, thumbnail, log(seen.quality + 1e-9), picture.jolted),
+            (x, y, x * x + y * y, size),
+        )
+        outshone = any(other.outshines(own) for other in objects if other is not own)
+        parts.append(
+            Track(own.number, seen, seen, seen, end, end, 1, int(outshone), interval, own.evidence, sums)
+        )
+    return parts
 
 
 def _tracked(picture: Picture, findings: Findings, numbers: list[int], parts: list[Track]) -> Tracked:
