@@ -178,8 +178,8 @@ class Track(NamedTuple):
 
     @property
     def reported(self) -> bool:
-        """False for a flicker, for what is improbable on the whole, and for a doubtful thing that keeps beside
-        a likelier one, as a badge does above a number plate.
+        """False for a flicker, for what is improbable on the whole, and for a doubtful thing that keeps
+        beside a likelier one, as a badge does above a number plate.
         """
         if self.interval and self.outshone > self.frames / 2 and self.probability < _BEYOND_DOUBT:
             return False
