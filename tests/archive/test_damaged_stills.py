@@ -114,6 +114,13 @@ def test_a_compressed_tiff_matches_a_plain_one(pixels, compression):
     )
 
 
+def test_black_bars_in_a_lossless_webp_are_no_hole():
+    pixels = np.pad(PHOTO[:100], ((600, 600), (0, 0), (0, 0)))
+    data = saved(cv2.resize(pixels, (1280, 1300)), "WEBP", method=0, quality=30)
+    assert bytes(500) in data
+    assert decode_still(data).shape == (1300, 1280)
+
+
 def test_a_pgm_one_byte_short():
     with pytest.raises(UnreadableSource, match="cut short"):
         decode_still(saved(PHOTO[..., 0], "PPM")[:-1])

@@ -52,6 +52,12 @@ def test_each_kind_matches_its_clean_twin(kind, mode):
     assert np.abs(decode_still(data, colour=True) - expected.astype(float)).mean() < 3
 
 
+@pytest.mark.parametrize("compression", ["raw", "tiff_lzw"])
+def test_alpha_does_not_darken_a_tiff(compression):
+    data = saved(np.dstack([RGB, GREY]), "TIFF", compression=compression)
+    np.testing.assert_array_equal(decode_still(data, colour=True), RGB)
+
+
 @pytest.mark.parametrize("kind", ["PNG", "TIFF", "PPM"])
 def test_sixteen_bits_keep_the_low_byte(kind):
     deep = GREY.astype(np.uint16) * 256 + 7

@@ -19,6 +19,7 @@ from PIL.ExifTags import Base as Tag
 from gabormark.data.archive.jpeg import START, decode_jpeg
 
 PNG_START = b"\x89PNG\r\n\x1a\n"
+_PNG_END = b"\0\0\0\0IEND\xae\x42\x60\x82"
 _PNG_PIXELS = {b"IHDR", b"PLTE", b"IDAT", b"IEND"}
 # What a lost sector or packet leaves. Compressed data hardly ever holds it.
 _HOLE = bytes(500)
@@ -55,9 +56,11 @@ def png_chunks(data: bytes) -> Iterator[tuple[bytes, memoryview]]:
 def decode_png(data: bytes) -> np.ndarray:
     """libpng prints what it dislikes, so it is given only the chunks of pixels, already checked."""
     chunks = [chunk for name, chunk in png_chunks(data) if name in _PNG_PIXELS]
-    if chunks[-1][4:8] != b"IEND" or any(zlib.crc32(one[4:-4]) != int.from_bytes(one[-4:]) for one in chunks):
+    if chunks.pop()[4:8] != b"IEND" or any(
+        zlib.crc32(one[4:-4]) != int.from_bytes(one[-4:]) for one in chunks
+    ):
         raise ValueError("a chunk is lost or fails its checksum")
-    return decode_plain(b"".join([PNG_START, *chunks]))
+    return decode_plain(b"".join([PNG_START, *chunks, _PNG_END]))
 
 
 def webp_chunks(data: bytes) -> Iterator[tuple[bytes, bytes]]:
@@ -72,18 +75,29 @@ def webp_chunks(data: bytes) -> Iterator[tuple[bytes, bytes]]:
 def decode_webp(data: bytes) -> np.ndarray:
     """WebP has no checksum, and nearly any bytes decode, so a hole is the one sign of damage."""
     chunks = dict(webp_chunks(data))
-    lossy = chunks.get(b"VP8 ", b"")
+    lossy, lossless = chunks.get(b"VP8 ", b""), chunks.get(b"VP8L", b"")
     coefficients = 10 + (int.from_bytes(lossy[:3], "little") >> 5)  # The modes before them can be all zero.
-    if _HOLE in lossy[coefficients:] or _HOLE in chunks.get(b"VP8L", b""):
+    if _HOLE in lossy[coefficients:] or (_HOLE in lossless and _has_bytes_left_over(lossless)):
         raise ValueError("it has a hole")
     return decode_plain(data)
 
 
+def _has_bytes_left_over(lossless: bytes) -> bool:
+    """A flat area can be a run of zeros too, but then the picture needs its stream to the end."""
+    shorter = lossless[: len(lossless) // 2 * 2 - 4]
+    try:
+        decode_plain(struct.pack("<4sI8sI", b"RIFF", len(shorter) + 12, b"WEBPVP8L", len(shorter)) + shorter)
+    except ValueError:
+        return False
+    return True
+
+
 def decode_tiff(data: bytes, image: TiffImagePlugin.TiffImageFile) -> np.ndarray:
     """The first page, upright. OpenCV lacks zstd and LZMA and hides errors; Pillow lacks deep colour."""
-    if image.info["compression"] == "raw":
+    if image.info["compression"] != "raw":
+        _check_strips(data, image)
+    elif image.mode != "RGBA":  # OpenCV would darken it by its alpha.
         return decode_plain(data)
-    _check_strips(data, image)
     is_deep = max(image.tag_v2.get(Tag.BitsPerSample, [1])) > 8
     image.info.pop("xmp", None)  # Pillow would take an orientation from it.
     image.load()
