@@ -180,6 +180,14 @@ def test_an_end_that_a_power_cut_left_as_zeros(tmp_path, name):
     assert (last.number, last.error) == (30, "the video is cut short")
 
 
+@pytest.mark.parametrize("name", ["a.mkv", "a.mp4", "a.ts", "a.avi", "a.flv"])
+def test_frames_whose_first_keyframe_is_lost_fail(tmp_path, name):
+    path = write_video(tmp_path / name, 30, muxer=BY_KEYFRAME, scale=4, **H264)
+    clean, first = pictures(path), packets_of(path)[0]
+    overwrite(path, first.pos - 8 * (name != "a.ts"), first.pos + first.size // 2)
+    assert failed(path, clean) == list(range(10))
+
+
 def test_a_hole_that_starts_within_a_fragments_index(tmp_path):
     path = write_video(tmp_path / "a.mp4", muxer=BY_KEYFRAME, sound=True, **H264)
     clean, first = pictures(path), packets_of(path)[20]

@@ -2,6 +2,7 @@ import io
 import struct
 from datetime import UTC, datetime, timedelta
 from fractions import Fraction
+from types import SimpleNamespace
 from zoneinfo import ZoneInfo
 
 import av
@@ -162,6 +163,68 @@ def test_recording_that_starts_between_keyframes(tmp_path):
     np.testing.assert_array_equal([frame.picture.grey for frame in frames], one_pass(path))
 
 
+def assert_sound(path, count=None):
+    frames = in_spans(path)[1]
+    assert [frame.error for frame in frames] == [None] * (count or len(frames))
+    np.testing.assert_array_equal([frame.picture.grey for frame in frames], one_pass(path))
+
+
+@pytest.mark.parametrize(
+    ("name", "more"),
+    [
+        ("a.h264", {"options": OPEN_GOP}),
+        ("a.mp4", {"options": ROLLING_REFRESH | {"bf": "0"}, "scale": 2}),
+        ("a.hevc", {"codec": "libx265"}),
+        ("a.mkv", {"codec": "libx265"}),
+        ("a.m2v", {"codec": "mpeg2video", "options": {"bf": "2"}}),
+    ],
+)
+def test_a_piece_of_a_longer_recording_is_sound(tmp_path, name, more):
+    """It opens with frames that need the piece before, and stops ahead of some B-frames."""
+    source = write_video(tmp_path / "source.ts", **more)
+    stop = [at for at, packet in enumerate(packets_of(source)) if packet.is_keyframe][4] + 1
+    assert_sound(remux(source, tmp_path / name, lambda at, packet: packet if 4 <= at < stop else None))
+
+
+@pytest.mark.parametrize(("name", "codec"), [("a.ts", "libx264"), ("a.h264", "libx264"), ("a.ts", "libx265")])
+def test_b_frames_only_in_a_recording_that_is_joined_on(tmp_path, name, codec):
+    in_order = {"bf": "0", "x265-params": "log-level=none:pools=none:bframes=0"}
+    first = write_video(tmp_path / name, 150, codec=codec, options=in_order).read_bytes()
+    path = write_video(tmp_path / name, 30, codec=codec)
+    path.write_bytes(first + path.read_bytes())
+    assert_sound(path, 180)
+
+
+@pytest.mark.parametrize(("name", "pts"), [("a.ts", None), ("a.mp4", range(-13, 47))])
+def test_a_dashcams_trailer_is_no_damage(tmp_path, name, pts):
+    path = write_video(tmp_path / name, pts=pts)
+    path.write_bytes(path.read_bytes() + b"\x7f\0\0\0data 61.5N 23.8E" * 99)
+    assert_sound(path)
+
+
+def test_a_recorders_notes_after_a_pause_are_no_loss(tmp_path):
+    assert_sound(write_dav(tmp_path / "a.dav", pause_at=30), 60)
+
+
+def test_start_codes_in_an_mp4(tmp_path):
+    path = write_video(tmp_path / "a.mp4", 30)
+    clean, data = one_pass(path), bytearray(path.read_bytes())
+    for packet in packets_of(path):
+        at = packet.pos
+        while at < packet.pos + packet.size:
+            length, data[at : at + 4] = int.from_bytes(data[at : at + 4]), b"\0\0\0\1"
+            at += 4 + length
+    path.write_bytes(data)
+    np.testing.assert_array_equal([frame.picture.grey for frame in in_spans(path)[1]], clean)
+
+
+@pytest.mark.parametrize(("form", "codec"), [("avi", "mjpeg"), ("mpjpeg", "mjpeg"), ("avi", "ljpeg")])
+def test_motion_jpeg_saved_from_a_pipe(tmp_path, form, codec):
+    with (tmp_path / "a.avi").open("wb") as file:
+        write_video(SimpleNamespace(write=file.write), 12, codec=codec, form=form)
+    assert [frame.error for frame in in_spans(tmp_path / "a.avi")[1]] == [None] * 12
+
+
 def test_real_video(shared_data):
     path = shared_data / "video" / "carpark.mp4"
     spans, frames = in_spans(path, every=25, frames=50)
@@ -176,6 +239,7 @@ def test_real_video(shared_data):
         ("a.mkv", {"sound": True}),
         ("a.ts", {"codec": "libx265"}),
         ("a.flv", {}),
+        ("a.asf", {"options": {"bf": "0"}, "scale": 2}),
         ("a.avi", {"codec": "mpeg4"}),
         ("a.mp4", {"muxer": FRAGMENTED}),
     ],

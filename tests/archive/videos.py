@@ -31,12 +31,12 @@ def write_video(
     side = 4 * scale
     texture = np.random.default_rng(0).integers(0, 256, (12, 16), np.uint8).repeat(side, 0).repeat(side, 1)
     options = {"g": "10", "threads": "1", **(QUIET_X265 if codec == "libx265" else {}), **(options or {})}
-    with av.open(str(path), "w", format=form, options=muxer or {}) as container:
+    with av.open(path, "w", format=form, options=muxer or {}) as container:
         container.metadata.update(metadata or {})
         pictures = [container.add_stream(codec, rate=25, options=options) for _ in range(streams)]
         for stream in pictures:
             stream.height, stream.width = texture.shape
-            stream.pix_fmt = "yuvj420p" if codec == "mjpeg" else "yuv420p"
+            stream.pix_fmt = "yuvj420p" if codec.endswith("jpeg") else "yuv420p"
             if rotation or mirrored:
                 stream.set_display_rotation(rotation, hflip=mirrored)
             if aspect:
@@ -85,15 +85,19 @@ def remux(source, target, change):
     return target
 
 
-def write_dav(path, frames=60):
+def write_dav(path, frames=60, pause_at=None):
     """Dahua's format: each frame between a header, which holds the local clock, and a footer."""
     packets = packets_of(write_video(path.with_suffix(".h264"), frames, options={"bf": "0"}))
     with path.open("wb") as file:
         for index, packet in enumerate(packets):
-            clock = 26 << 26 | 3 << 22 | 31 << 17 | 18 << 12 | 30 << 6 | index // 25
+            beat = index + 50 * (pause_at is not None and index >= pause_at)
+            clock = 26 << 26 | 3 << 22 | 31 << 17 | 18 << 12 | 30 << 6 | beat // 25
+            if index == pause_at:  # a frame of the recorder's own notes
+                file.write(struct.pack("<4sB3xIIIHBx", b"DHAV", 0xF1, index, 532, clock, 40 * beat, 0))
+                file.write(b"n" * 500 + struct.pack("<4sI", b"dhav", 532))
             notes = bytes([0x80, 0, 64 // 8, 48 // 8, 0x81, 0, 8, 25])
             kind, length = 0xFD if packet.is_keyframe else 0xFC, 40 + packet.size
-            file.write(struct.pack("<4sB3xIIIHBx", b"DHAV", kind, index, length, clock, 40 * index, 8))
+            file.write(struct.pack("<4sB3xIIIHBx", b"DHAV", kind, index, length, clock, 40 * beat, 8))
             file.write(notes + bytes(packet) + struct.pack("<4sI", b"dhav", length))
     return path
 

@@ -13,7 +13,7 @@ import simplejpeg
 from PIL import Image
 
 START, _END = b"\xff\xd8", b"\xff\xd9"
-_EXIF, _ADOBE, _SCAN = 0xE1, 0xEE, 0xDA
+_EXIF, _ADOBE, _SCAN, _LOSSLESS = 0xE1, 0xEE, 0xDA, 0xC3
 _SEQUENTIAL_FRAMES = {0xC0, 0xC1}
 _SEGMENT = re.compile(rb"\xff([\xc0-\xcf\xda-\xfe])(..)", re.DOTALL)
 _RESTART = re.compile(rb"\xff([\xd0-\xd7])")
@@ -44,6 +44,10 @@ def jpeg_exif(data: bytes) -> bytes:
     """The EXIF block, empty if there is none."""
     blocks = (data[start + 4 : stop] for marker, start, stop in _segments(data) if marker == _EXIF)
     return next((block for block in blocks if block.startswith(b"Exif\0")), b"")
+
+
+def is_lossless(data: bytes) -> bool:
+    return any(marker == _LOSSLESS for marker, _, _ in _segments(data))
 
 
 def _segments(data: bytes) -> Iterator[tuple[int, int, int]]:

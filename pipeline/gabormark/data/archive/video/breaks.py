@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gabormark.data.archive.video.chains import first_break
 from gabormark.data.archive.video.containers import (
     VideoFile,
-    is_program_broken,
     transport_continuity,
     transport_stride,
 )
@@ -40,18 +40,19 @@ def find_breaks(kind: str, file: VideoFile, layout: Layout, flagged: set[int]) -
     positions, pauses = np.maximum.accumulate(layout.positions), layout.pauses()
     if kind == "mpegts":
         # FFmpeg may flag the packet before the broken one, and misses one break in sixteen.
-        suspects = {*flagged, *(at + 1 for at in flagged), *(pauses - 1).tolist(), len(positions) - 1}
+        last = len(positions) - 1
+        suspects = {*flagged, *(at + 1 for at in flagged), *(pauses - 1).tolist(), last}
         stride = transport_stride(file)
         checked = {
-            at: transport_continuity(file, int(layout.positions[at]), stride)
+            at: transport_continuity(file, int(layout.positions[at]), stride, is_last=at == last)
             for at in sorted(suspects)
-            if 0 <= at < len(positions) and layout.positions[at] >= 0
+            if 0 <= at <= last and layout.positions[at] >= 0
         }
         after = {at + 1 for at, continuity in checked.items() if continuity.is_broken}
         return after, {at for at, continuity in checked.items() if not continuity.is_whole}
     if kind == "mpeg":
         bounds = {at: positions[[max(at - 2, 0), at]].tolist() for at in pauses.tolist()}
-        return {at for at in bounds if is_program_broken(file, *bounds[at])}, flagged
+        return {at for at in bounds if first_break(kind, file, *bounds[at]) is not None}, flagged
     if kind == "mov":
         return set(np.searchsorted(positions, list(file.patches)).tolist()), flagged
     skipped = layout.skipped
@@ -59,7 +60,28 @@ def find_breaks(kind: str, file: VideoFile, layout: Layout, flagged: set[int]) -
         skipped = skipped - _EMPTY_CHUNK_BYTES * np.diff(layout.times, prepend=0)
     steady = np.delete(skipped, [0, *pauses])
     usual = np.percentile(steady, 95, method="lower") if len(steady) else 0
-    return set((1 + np.flatnonzero(skipped[1:] > max(_FRAMING_BYTES, 2 * usual))).tolist()), flagged
+    after = set((1 + np.flatnonzero(skipped[1:] > max(_FRAMING_BYTES, 2 * usual))).tolist())
+    if kind in ("flv", "dhav", "asf"):  # They put notes or padding between frames, above all at a pause.
+        bounds = {at: [int(positions[at - 1]), int(positions[at]) + 1] for at in after}
+        after = {at for at in after if first_break(kind, file, *bounds[at]) is not None}
+    return after, flagged
+
+
+def is_start_lost(kind: str, file: VideoFile, position: int, time: float) -> bool:
+    """Whether damage took frames before the first keyframe, which has this position and time.
+
+    A recording may also just begin late, or between two keyframes.
+    """
+    if kind in ("mpegts", "mpeg"):  # They may begin at any byte and any time, so only zeros tell.
+        at = first_break(kind, file, 0, position)
+        return at is not None and not any(file.read_at(at, _FRAMING_BYTES))
+    if kind == "mov":
+        return any(at < position for at in file.patches)
+    return (
+        kind in ("matroska", "avi", "flv", "asf")
+        and time > 0
+        and first_break(kind, file, 0, position) is not None
+    )
 
 
 def is_reached_by_damage(file: VideoFile, layout: Layout, ordinal: int) -> bool:

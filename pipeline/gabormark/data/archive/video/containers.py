@@ -21,8 +21,8 @@ _DEMUXERS = ",".join(sorted(PLAIN | {"mov", "matroska", "avi", "asf", "dhav"}))
 
 _FRAGMENT = b"moof\0\0\0\x10mfhd"
 _SEARCH_BYTES = 1 << 20
-_TS_PACKET, _TS_SYNC = 188, 0x47
-_PROGRAM_END, _PACK = 0xB9, 0xBA
+_TS_PACKET, TS_SYNC = 188, 0x47
+_TRAILER_BYTES = 1 << 16
 
 Patches = Mapping[int, bytes]  # bytes to read in place of the file's own, by position
 
@@ -114,7 +114,7 @@ def outline(file: VideoFile) -> Outline:
     if head[4:8] in (b"ftyp", b"styp", b"moov"):
         return _mp4_outline(file)
     stated = 0
-    if head.startswith(b"RIFF"):
+    if head.startswith(b"RIFF") and head[4:8] != b"\xff" * 4:  # as when it was written to a pipe
         stated = 8 + int.from_bytes(head[4:8], "little")
     elif len(size := head.partition(b"\x18\x53\x80\x67\x01")[2][:7]) == 7 and size != b"\xff" * 7:
         stated = int.from_bytes(size)  # Matroska's segment
@@ -133,7 +133,8 @@ def _mp4_outline(file: VideoFile) -> Outline:
     while len(head := file.read_at(at, 16)) == 16:
         length, name, long_length = struct.unpack(">I4sQ", head)
         length = long_length if length == 1 else length
-        if length >= 8 and name.strip().isalnum():
+        is_trailer = at + length > file.size and name not in (b"moov", b"moof", b"mdat")
+        if length >= 8 and name.strip().isalnum() and not is_trailer:
             if name == b"moof":
                 fragments.append(at)
             elif name == b"moov":
@@ -170,17 +171,19 @@ def transport_stride(file: VideoFile) -> int:
     head = file.read_at(0, 1 << 14)
     return max(
         (_TS_PACKET, _TS_PACKET + 4, _TS_PACKET + 16),
-        key=lambda stride: max(head[phase::stride].count(_TS_SYNC) for phase in range(stride)) * stride,
+        key=lambda stride: max(head[phase::stride].count(TS_SYNC) for phase in range(stride)) * stride,
     )
 
 
-def transport_continuity(file: VideoFile, start: int, stride: int) -> Continuity:
+def transport_continuity(file: VideoFile, start: int, stride: int, *, is_last: bool) -> Continuity:
     """Follow the counter of an MPEG-TS from a frame's first packet to the next frame's."""
     stream, counter, is_padded = None, 0, False
     for at in range(start + stride - _TS_PACKET, file.size, stride):
         packet = file.read_at(at, _TS_PACKET)
-        if len(packet) < _TS_PACKET or packet[0] != _TS_SYNC:
-            return Continuity(True, is_padded)
+        if len(packet) < _TS_PACKET or packet[0] != TS_SYNC:
+            # Dashcams add their notes after the last frame. Zeros there are what a power cut leaves.
+            is_trailer = is_last and is_padded and file.size - at < _TRAILER_BYTES and packet[0] != TS_SYNC
+            return Continuity(not (is_trailer and any(packet)), is_padded)
         identifier = int.from_bytes(packet[1:3]) & 0x1FFF
         if stream not in (None, identifier) or not packet[3] & 0x10:
             continue
@@ -195,15 +198,3 @@ def transport_continuity(file: VideoFile, start: int, stride: int) -> Continuity
         is_padded = bool(packet[3] & 0x20) and (packet[4] <= 1 or packet[min(4 + packet[4], 187)] == 0xFF)
         stream, counter = identifier, packet[3]
     return Continuity(False, True)
-
-
-def is_program_broken(file: VideoFile, start: int, stop: int) -> bool:
-    """Whether a packet of an MPEG program stream, between two places, fails to end where the next starts."""
-    while 0 <= start < stop and len(head := file.read_at(start, 14)) == 14:
-        if not head.startswith(b"\0\0\1") or head[3] < _PROGRAM_END:
-            return True
-        if head[3] == _PACK:
-            start += 14 + head[13] % 8 if head[4] & 0x40 else 12  # MPEG-2, or MPEG-1
-        else:
-            start += 4 if head[3] == _PROGRAM_END else 6 + int.from_bytes(head[4:6])
-    return False

@@ -15,7 +15,7 @@ from av.container import InputContainer
 from av.video.frame import PictureType
 from av.video.stream import VideoStream
 
-from gabormark.data.archive.jpeg import decode_jpeg
+from gabormark.data.archive.jpeg import decode_jpeg, is_lossless
 from gabormark.data.archive.stills import MAX_PIXELS, UnreadableSource, check_size, still_size
 from gabormark.data.archive.video.containers import PLAIN, VideoFile, open_video
 from gabormark.data.archive.video.packets import Keyframe, fingerprint
@@ -118,9 +118,11 @@ class _Decoder:
             yield next(free[group], -1), frame, base, min(self._sent, bounds[group] - 1)
 
     def _decoded(self, packets: Iterator[av.Packet]) -> Iterator[av.VideoFrame]:
-        losses = set(self._route.damaged)
+        # Across a loss the decoder would drop the sound frames that it still holds. And packets before
+        # the first keyframe must leave nothing behind but their parameters.
+        restarts = {*self._route.damaged, *(first - 0.5 for first in self._route.keyframes[:1] if first)}
         for ordinal, packet in enumerate(islice(packets, len(self._numbers))):
-            if ordinal - 0.5 in losses:  # The decoder would drop the sound frames that it still holds.
+            if ordinal - 0.5 in restarts:
                 yield from self._drained()
             self._sent = packet.pts = packet.dts = ordinal
             try:
@@ -150,11 +152,9 @@ class _Decoder:
         """libjpeg sees damage that FFmpeg does not, and is quicker, since it can leave colour out."""
         data = bytes(packet)
         check_size(*still_size(data))
-        grey = decode_jpeg(data)
-        if self._colour or grey.shape != (
-            self._context.height,
-            self._context.width,
-        ):  # It may hold two fields.
+        grey = None if is_lossless(data) else decode_jpeg(data)
+        # A picture of another size holds one of two fields.
+        if self._colour or grey is None or grey.shape != (self._context.height, self._context.width):
             return self._context.decode(packet)
         if not self._display:
             self._display = Display.of(self._stream, *self._context.decode(packet))

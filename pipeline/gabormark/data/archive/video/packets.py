@@ -14,7 +14,7 @@ import numpy as np
 from av.container import InputContainer
 from av.video.stream import VideoStream
 
-from gabormark.data.archive.video.breaks import Layout, find_breaks, is_reached_by_damage
+from gabormark.data.archive.video.breaks import Layout, find_breaks, is_reached_by_damage, is_start_lost
 from gabormark.data.archive.video.containers import PLAIN, Outline, VideoFile, kind_of
 from gabormark.data.archive.video.slices import H264Reader, HevcReader, Slice
 
@@ -22,6 +22,8 @@ _READERS = {"h264": H264Reader, "hevc": HevcReader}
 _TAIL_BYTES = 256
 _HOLE_BYTES = 1000
 _VP8_SHOWN = 0x10
+_CLOSING_BYTES = 128  # the boundary that ends multipart JPEG
+_UNKNOWN_AVI_LENGTH = 1 << 30  # FFmpeg's, when it cannot go back to write the true one
 _CUT_SHORT = "the video is cut short"
 
 
@@ -54,6 +56,9 @@ class Packets:
         self.damaged: set[int] = set()
         self.after_break: set[int] = set()  # Something was lost just before, if the clock jumps there too.
         self.after_loss: dict[int, int] = {}  # So many frames were lost just before, by the codec's count.
+        self.lost_start: float | None = None  # If frames were lost before the first keyframe, its true time.
+        # FFmpeg looks only at the first frames, and a recording that is joined on may differ.
+        self.is_reordered = bool(stream.codec_context.has_b_frames)
         self.faults: list[str] = []  # why the file holds more than these packets
 
         self._positions, self._sizes, self._skipped = array("q"), array("q"), array("q")
@@ -69,14 +74,16 @@ class Packets:
         entries = stream.index_entries if self.kind == "avi" else ()
         self._indexed = {entry.pos + 8: entry.timestamp for entry in entries}
 
-        self._read(container, stream, shape)
+        self._read(file, container, stream, shape)
         if len(self):
             self._weigh_signs(file, shape)
+        if self.keyframes:
+            self._check_start(file, self.keyframes[0], 0 if shape.is_short else stream.frames)
 
     def __len__(self) -> int:
         return len(self.pts)
 
-    def _read(self, container: InputContainer, stream: VideoStream, shape: Outline) -> None:
+    def _read(self, file: VideoFile, container: InputContainer, stream: VideoStream, shape: Outline) -> None:
         counts: Counter[int] = Counter()
         ends: dict[int, int] = {}  # the latest time of each stream
         reached = skipped = 0
@@ -95,7 +102,8 @@ class Packets:
                     self._add(packet, skipped)
                     skipped = 0
         except av.FFmpegError as error:
-            self.faults.append(f"the video cannot be read from here on ({error.strerror})")
+            if self.kind != "mpjpeg" or file.size - reached > _CLOSING_BYTES:
+                self.faults.append(f"the video cannot be read from here on ({error.strerror})")
         # The sound can go on after a hole that took the last frames.
         ends_in_hole = self.kind in ("matroska", "flv") and skipped > _HOLE_BYTES
         if not self.faults and (ends_in_hole or self._is_cut_short(container, stream, ends, shape)):
@@ -122,7 +130,8 @@ class Packets:
         if packet.is_corrupt:
             self._flagged.add(ordinal)
         first = self._read_slice(packet, ordinal)
-        if packet.is_keyframe and (first is None or first.is_bottom_field is None or self._first_field):
+        is_keyframe = packet.is_keyframe or (first is not None and first.is_idr)
+        if is_keyframe and (first is None or first.is_bottom_field is None or self._first_field):
             timestamps = tuple(time for time in dict.fromkeys((pts, dts)) if time is not None)
             is_closed, is_intra = first is not None and first.is_idr, first is None or first.is_intra
             self.keyframes.append(
@@ -146,6 +155,7 @@ class Packets:
             self._headless.add(ordinal)
         if ordinal in self._headless or self._reader.has_hole(data):
             self.damaged.add(ordinal)
+        self.is_reordered |= bool(first and first.may_reorder)
         if self.codec == "hevc":
             self.order_counts.append(math.nan if first is None or first.counter is None else first.counter)
             self.order_cycle = first.cycle if first else self.order_cycle
@@ -189,20 +199,25 @@ class Packets:
             self.after_loss = dict.fromkeys(after, 1) | self.after_loss
         if self.kind not in PLAIN:
             # Damage that took a packet's start has usually begun in the one before.
-            for ordinal in after.intersection(layout.pauses().tolist()) | self._headless - {
-                0,
-                *self._flagged,
-            }:
+            suspects = after.intersection(layout.pauses().tolist()) | (self._headless - {0, *self._flagged})
+            for ordinal in suspects:
                 if ordinal - 1 in self._zero_ended or is_reached_by_damage(file, layout, ordinal - 1):
                     self.damaged.add(ordinal - 1)
         self.damaged |= damaged
         self.after_break |= after | {ordinal + 1 for ordinal in self.damaged}
 
+    def _check_start(self, file: VideoFile, first: Keyframe, stated_frames: int) -> None:
+        time = (self.pts if self.kind == "matroska" else self.dts)[first.ordinal]
+        if self.kind == "avi":  # FFmpeg counts from the first packet that it finds.
+            time += max(stated_frames - 1 - self.dts[-1], 0)
+        if is_start_lost(self.kind, file, first.position or 0, time):
+            self.lost_start = time
+
     def _is_cut_short(
         self, container: InputContainer, stream: VideoStream, ends: dict[int, int], shape: Outline
     ) -> bool:
         """Whether the header promises more than the file holds."""
-        if len(self) == stream.frames and not shape.is_short:
+        if stream.frames in (len(self), _UNKNOWN_AVI_LENGTH) and not shape.is_short:
             return False
         if self.kind == "mov" and shape.is_short:
             return len(self) < stream.frames or bool(shape.fragments)

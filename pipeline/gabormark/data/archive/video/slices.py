@@ -21,6 +21,7 @@ class Slice(NamedTuple):
     counter: int | None  # frame_num in H.264, the picture order count in HEVC; None if it may skip
     cycle: int  # where the counter wraps
     is_idr: bool  # nothing before it is needed again, and the counter starts anew
+    may_reorder: bool = False  # frames may be stored in another order than they are shown
     is_reference: bool = True
     is_intra: bool = True
     is_bottom_field: bool | None = None  # None for a whole frame
@@ -75,8 +76,11 @@ class SliceReader:
                     return Slice(None, 1, is_idr=False)
             with suppress(ValueError):
                 self._read_parameters(packet[start : start + 512])
-        if start is None:
-            raise ValueError("it holds no unit")
+        size = self._length_bytes
+        if start is None or (
+            size and start + int.from_bytes(packet[start - size : start]) + size < len(packet)
+        ):
+            raise ValueError("its units break off before any slice")
         return None
 
     def has_hole(self, packet: bytes) -> bool:
@@ -87,6 +91,8 @@ class SliceReader:
 
     def _starts(self, packet: bytes) -> Iterator[int]:
         at, size = 0, self._length_bytes
+        if size == 4 and packet[1:4] == _START_CODE and int.from_bytes(packet[5:9]) > len(packet):
+            size = 0  # Some cameras put start codes in an MP4.
         while size and at + size < len(packet):
             length = int.from_bytes(packet[at : at + size])
             if not 0 < length <= len(packet) - at - size:
@@ -158,12 +164,12 @@ class H264Reader(SliceReader):
 
     def _read_slice(self, unit: bytes) -> Slice:
         bits = _Bits(unit[1:])
-        is_intra = bits.golomb(2) % 5 in (2, 4)
+        kind = bits.golomb(2) % 5
         plane_bits, counter_bits, may_skip, has_fields = self._sequences[self._pictures[bits.golomb()][0]]
         counter = bits.take(plane_bits + counter_bits) % (cycle := 1 << counter_bits)
         is_bottom = bool(bits.take(1)) if has_fields and bits.take(1) else None
-        is_idr, is_reference = unit[0] & 31 == 5, unit[0] > 31
-        return Slice(None if may_skip else counter, cycle, is_idr, is_reference, is_intra, is_bottom)
+        is_idr, is_reference, is_b, is_intra = unit[0] & 31 == 5, unit[0] > 31, kind == 1, kind in (2, 4)
+        return Slice(None if may_skip else counter, cycle, is_idr, is_b, is_reference, is_intra, is_bottom)
 
 
 class HevcReader(SliceReader):
@@ -202,7 +208,9 @@ class HevcReader(SliceReader):
         bits.golomb(2)  # width and height
         if bits.take(1):
             bits.golomb(4)  # cropping
-        self._sequences[identifier] = plane_bits, min(bits.golomb(3) + 4, 16)
+        counter_bits = min(bits.golomb(3) + 4, 16)
+        reordered = bits.golomb(2 + 3 * layers * bits.take(1))  # sps_max_num_reorder_pics of the top layer
+        self._sequences[identifier] = plane_bits, counter_bits, reordered
 
     def _read_slice(self, unit: bytes) -> Slice:
         kind, bits = self._type(unit[0]), _Bits(unit[2:])
@@ -210,11 +218,12 @@ class HevcReader(SliceReader):
             raise ValueError("the picture's first slice is lost")
         bits.take(kind >= 16)
         sequence, output_bits, extra_bits = self._pictures[bits.golomb()]
-        plane_bits, counter_bits = self._sequences[sequence]
+        plane_bits, counter_bits, reordered = self._sequences[sequence]
         bits.take(extra_bits)
         bits.golomb()  # slice_type
         bits.take(output_bits + plane_bits)
-        return Slice(0 if kind in (19, 20) else bits.take(counter_bits), 1 << counter_bits, 16 <= kind <= 20)
+        counter = 0 if kind in (19, 20) else bits.take(counter_bits)
+        return Slice(counter, 1 << counter_bits, 16 <= kind <= 20, reordered > 0)
 
 
 def _sized_units(record: bytes, at: int, count: int) -> tuple[list[bytes], int]:

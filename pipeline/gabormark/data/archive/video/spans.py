@@ -5,11 +5,13 @@ The cuts and the frames' numbers follow from the file alone, and not from where 
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from datetime import datetime
-from itertools import pairwise
+from itertools import islice, pairwise
 from typing import BinaryIO
 
+import av
 import numpy as np
 
 from gabormark.data.archive.stills import UnreadableSource
@@ -19,6 +21,7 @@ from gabormark.data.archive.video.timeline import NO_FRAME, Timeline, lay_out
 
 SPAN_FRAMES = 250
 _WORTH_A_SEEK = 40  # frames that need not be decoded
+_SAFE_REORDER_DEPTH = 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,7 +60,7 @@ def split_video(
     file: BinaryIO, *, every: int = 1, frames: int = SPAN_FRAMES, holding: set[int] | None = None
 ) -> list[Span]:
     """Cut a video at keyframes into spans of at least `frames` frames, or fewer where that skips many that
-    are not wanted. Reads the file, but decodes none. `holding` keeps only the spans of those frames.
+    are not wanted. Reads the whole file. `holding` keeps only the spans of those frames.
     """
     shape = containers.outline(containers.VideoFile(file))
     patched = containers.VideoFile(file, shape.patches)
@@ -66,12 +69,38 @@ def split_video(
         damage = "; ".join(packets.faults) or None
         if not packets or not len((timeline := lay_out(packets, stream)).offsets):
             raise UnreadableSource(damage or "the video holds no frames")
-        route = Route(
-            packets.kind, stream.index, stream.codec_context.reorder_depth, timeline.is_counted, shape.patches
-        )
+        if unshown := _unshown_at_start(containers.VideoFile(file, shape.patches), packets, timeline):
+            packets.hidden |= unshown
+            timeline = lay_out(packets, stream)
+        depth = stream.codec_context.reorder_depth or _SAFE_REORDER_DEPTH * packets.is_reordered
+        route = Route(packets.kind, stream.index, depth, timeline.is_counted, shape.patches)
         whole = Span(0, len(timeline.offsets), every, containers.recording_time(container), route, damage)
     spans = _cut(whole, packets, timeline, shape.fragments, frames, holding)
     return [span for span in spans if span.wanted() or span.damage]
+
+
+def _unshown_at_start(file: containers.VideoFile, packets: Packets, timeline: Timeline) -> set[int]:
+    """A recording that was cut from a longer one can open with packets that need what came before.
+
+    They are those of a gradual refresh, and B-frames that lead the first keyframe. Timestamps show the
+    latter. Otherwise the first frames are decoded, to see which come out.
+    """
+    if not packets.keyframes or (first := packets.keyframes[0]).is_closed:
+        return set()
+    if first.is_intra and not timeline.is_counted:
+        return set()
+    shown: list[int] = []
+    with containers.open_video(file) as (container, stream), suppress(av.FFmpegError):
+        stream.codec_context.thread_count = 1
+        demuxed = enumerate(packet for packet in container.demux(stream) if packet.size)
+        for ordinal, packet in islice(demuxed, first.ordinal, None):
+            packet.pts = packet.dts = ordinal
+            shown += [frame.pts or 0 for frame in stream.decode(packet)]
+            if len(shown) > 1:
+                shown += [frame.pts or 0 for frame in stream.decode(None)]
+                unshown = set(range(first.ordinal, sorted(shown)[1])) - set(shown)
+                return unshown if bisect_left(timeline.damaged, ordinal) == 0 else set()
+    return set()
 
 
 def _cut(

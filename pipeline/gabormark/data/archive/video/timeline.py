@@ -29,10 +29,9 @@ class Timeline(NamedTuple):
 def lay_out(packets: Packets, stream: VideoStream) -> Timeline:
     pts, dts = np.asarray(packets.pts), np.asarray(packets.dts)
     has_pts = packets.kind not in BARE and not np.isnan(pts).any()
-    is_reordered = bool(stream.codec_context.has_b_frames)
-    is_sorted_by_pts = is_reordered and has_pts and bool((np.diff(pts) < 0).any())
+    is_sorted_by_pts = packets.is_reordered and has_pts and bool((np.diff(pts) < 0).any())
     shown = _order_shown(packets, pts if is_sorted_by_pts else None)
-    is_counted = is_reordered and not is_sorted_by_pts
+    is_counted = packets.is_reordered and not is_sorted_by_pts
 
     ticks = _without_spikes((pts if has_pts else dts)[shown])
     if packets.kind in BARE:
@@ -47,6 +46,11 @@ def lay_out(packets: Packets, stream: VideoStream) -> Timeline:
         damaged.update(shown[np.flatnonzero(lost) - 1].tolist())
     if packets.kind in BARE or (packets.kind == "avi" and packets.after_loss):
         lost += _short_of_whole_groups(packets, shown, lost, sorted(damaged))
+
+    if packets.lost_start is not None:
+        # Where the clock does not start at 0, the packets that are left must do, and their keyframe.
+        is_from_zero = packets.kind not in ("mpegts", "mpeg") and 1 <= packets.lost_start / step <= MAX_LOST
+        lost[:1] = round(packets.lost_start / step) if is_from_zero else packets.keyframes[0].ordinal + 1
 
     numbers = np.full(len(packets), NO_FRAME)
     numbers[shown] = np.arange(len(shown)) + np.cumsum(lost)
@@ -128,6 +132,10 @@ def _gaps_in_order_count(packets: Packets, shown: np.ndarray) -> np.ndarray:
         counted = (steps > 0) & (steps < packets.order_cycle / 2) & (np.diff(periods) == 0)
         if counted.any():
             gaps[1:][counted] = np.maximum(steps[counted] // np.median(steps[counted]) - 1, 0)
+        if (
+            packets.is_reordered
+        ):  # A recording may stop before the B-frames that come ahead of its last frame.
+            gaps[-_REORDERING:] = 0
     return gaps
 
 
