@@ -140,6 +140,21 @@ def test_a_server_that_is_away_for_half_a_minute_is_waited_for(mock):
     assert s3.RETRY["retry_timeout"] > 2 * away
 
 
+def test_an_endpoint_that_never_answered_is_not_waited_for(mock):
+    hang_ups = []
+    mock.intercept = lambda request: hang_ups.append(request) or True
+    with pytest.raises(storage.StorageError, match=r"no S3 server answers at 127.* Check AWS_ENDPOINT_URL"):
+        storage.read_bytes("s3://b/a")
+    assert len(hang_ups) < 10
+
+
+def test_a_server_that_has_answered_is_waited_for(mock):
+    storage.write_bytes("s3://b/a", b"back")
+    hang_ups = iter([True] * 50)
+    mock.intercept = lambda request: next(hang_ups, False)
+    assert storage.read_bytes("s3://b/a") == b"back"
+
+
 def test_an_object_in_glacier_gives_the_true_cause(mock):
     mock.objects["a.mp4"] = b"cold"
     mock.intercept = lambda request: request.command == "GET" and request.refuse(403, "InvalidObjectState")

@@ -1,5 +1,6 @@
 """Objects on S3 or a compatible server, configured by the usual AWS_* environment variables."""
 
+import multiprocessing
 import os
 import re
 import time
@@ -8,6 +9,7 @@ from contextlib import contextmanager, suppress
 from datetime import timedelta
 from functools import lru_cache
 from typing import Any, BinaryIO
+from urllib.parse import urlsplit
 
 from fsspec.spec import AbstractBufferedFile
 from obstore import exceptions
@@ -24,6 +26,7 @@ RETRY: Any = {
     "retry_timeout": timedelta(minutes=2),
     "backoff": {"init_backoff": timedelta(seconds=0.2), "max_backoff": timedelta(seconds=5), "base": 2},
 }
+FIRST_CONTACT = {"max_retries": 5, "retry_timeout": timedelta(seconds=5)}
 CREDENTIAL_VARIABLES = (
     "AWS_ACCESS_KEY_ID",
     "AWS_WEB_IDENTITY_TOKEN_FILE",
@@ -49,7 +52,20 @@ def _connect(bucket: str, prefix: str | None, *settings: str | None) -> S3Store:
         raise Forbidden(f"No credentials for s3://{bucket}. Set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY.")
     plain = any(os.environ.get(name, "").startswith("http://") for name in ENDPOINT_VARIABLES)
     options: Any = {"allow_http": plain, "timeout": "10m", "read_timeout": "30s"}
+    # A worker that starts during an outage must wait for it like the others.
+    if _endpoint() and prefix is None and not multiprocessing.parent_process():
+        _check_endpoint(S3Store(bucket, client_options=options, retry_config=RETRY | FIRST_CONTACT))
     return S3Store(bucket, prefix=prefix, client_options=options, retry_config=RETRY)
+
+
+def _check_endpoint(store: S3Store) -> None:
+    """A server that has never answered is likelier mistyped than away. Any answer will do."""
+    try:
+        store.head("gabormark")
+    except (exceptions.BaseError, OSError) as error:
+        if "error sending request" in str(error):
+            host = urlsplit(_endpoint() or "").netloc.rpartition("@")[2]
+            raise ConnectionError(f"no S3 server answers at {host}. Check AWS_ENDPOINT_URL") from None
 
 
 def _store(bucket: str, prefix: str | None = None) -> S3Store:
@@ -206,9 +222,8 @@ def list_folder(url: str) -> tuple[list[str], list[File]]:
             if not _meets_odd_key(error):
                 raise
             pages = list(s3_odd_keys.list_pages(_endpoint(), split_url(url)[0], prefix, delimiter="/"))
-            return sorted(name for page in pages for name in page[0]), [
-                one for page in pages for one in page[1]
-            ]
+            folders = sorted(name for names, _ in pages for name in names)
+            return folders, [file for _, listed in pages for file in listed]
     files = (_file(item, len(prefix)) for item in listing["objects"] if item["path"] != key)
     return sorted(folder[len(prefix) :] for folder in listing["common_prefixes"]), sorted(files)
 
