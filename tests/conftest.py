@@ -76,6 +76,14 @@ def s3_bucket(tmp_path_factory, pytestconfig):
         yield bucket
 
 
+@pytest.fixture(scope="session", autouse=True)
+def _s3_started_early(request):
+    """SeaweedFS 4.18 holds back writes for 15 s, whatever its flags. Other tests can run meanwhile."""
+    is_needed = any({"s3_bucket", "anywhere"} & set(test.fixturenames) for test in request.session.items)
+    if is_needed and servers.find_tool("weed"):
+        request.getfixturevalue("s3_bucket")
+
+
 @pytest.fixture
 def s3(s3_bucket):
     """The URL of an empty folder on a real S3 server."""

@@ -8,7 +8,7 @@ import socket
 import subprocess
 import sys
 import time
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from gabormark.data import storage
@@ -82,8 +82,10 @@ def s3_server(folder, port):
     credentials = [{"accessKey": ACCESS_KEY, "secretKey": SECRET_KEY}]
     identity = {"name": "test", "credentials": credentials, "actions": ["Admin", "Read", "Write", "List"]}
     (folder / "s3.json").write_text(json.dumps({"identities": [identity]}))
-    ports = [f"-{part}.port={free_port()}" for part in ("master", "volume", "filer")]
-    ports += [f"-{part}.port.grpc={free_port()}" for part in ("master", "volume", "filer", "s3")]
+    flags = [f"-{part}.port" for part in ("master", "volume", "filer")]
+    flags += [f"-{part}.port.grpc" for part in ("master", "volume", "filer", "s3")]
+    distinct = {free_port() for _ in range(2 * len(flags))} - {port}
+    ports = [f"{flag}={number}" for flag, number in zip(flags, distinct, strict=False)]
     command = [
         *(find_tool("weed"), "server", f"-dir={folder}", "-ip=127.0.0.1", "-ip.bind=127.0.0.1", *ports),
         *("-s3", f"-s3.port={port}", "-s3.port.iceberg=0", f"-s3.config={folder / 's3.json'}"),
@@ -91,10 +93,16 @@ def s3_server(folder, port):
     ]
     with running(command, folder / "log", cwd=folder):
         wait_until(lambda: is_listening(port), "SeaweedFS")
-        storage.write_bytes(
-            f"s3://{BUCKET}/ready", b"ready"
-        )  # an administrator's first write makes the bucket
+        wait_until(_makes_bucket, f"SeaweedFS's first write (see {folder / 'log'})")
         yield f"s3://{BUCKET}"
+
+
+def _makes_bucket():
+    """An administrator's first write does. The server listens before it is ready for one."""
+    with suppress(storage.StorageError):
+        storage.write_bytes(f"s3://{BUCKET}/ready", b"ready")
+        return True
+    return False
 
 
 def dask_scheduler(port, *options, **process_options):
