@@ -52,6 +52,12 @@ def test_coco_keypoints_are_pixel_indices_unless_cvat_wrote_them(tmp_path):
         assert read_labels(location).points[0, 0].tolist() == expected
 
 
+@pytest.mark.parametrize("info", [{"contributor": "Label Studio"}, {"url": "https://public.roboflow.com"}])
+def test_coco_keypoints_of_other_editors_count_from_the_corner(tmp_path, info):
+    location = save(tmp_path / "a.json", coco_file({"keypoints": [60, 70, 2, 9, 9, 2]}) | {"info": info})
+    assert read_labels(location).points[0, 0].tolist() == [59.5, 69.5]
+
+
 def test_vias_attributes_name_points(tmp_path):
     document = via_file({"name": "point", "cx": 5, "cy": 5}, quality="good", Label={"nose": True})
     assert read_labels(save(tmp_path / "a.json", document)).landmarks == ("nose",)

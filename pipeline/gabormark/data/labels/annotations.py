@@ -1,5 +1,6 @@
 """What labelling tools draw on an image: objects of named or numbered points, boxes and polygons."""
 
+import cmath
 import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
@@ -106,10 +107,10 @@ def box(kind: str, first: Point, last: Point, turn: float = 0.0, pivot: Point | 
     (left, right), (top, bottom) = map(sorted, zip(first, last, strict=True))
     if left == right or top == bottom:
         return Annotation(kind, tool="box", fault="a box has no area. Remove it")
-    corners = np.array([(left, top), (right, top), (right, bottom), (left, bottom)]) @ (1, 1j)
+    corners = [complex(left, top), complex(right, top), complex(right, bottom), complex(left, bottom)]
     if turn:
-        centre = complex(*pivot) if pivot else corners.mean()
-        corners = centre + (corners - centre) * np.exp(1j * math.radians(turn))
+        centre = complex(*pivot) if pivot else sum(corners) / 4
+        corners = [centre + (corner - centre) * cmath.rect(1, math.radians(turn)) for corner in corners]
     return _outline(kind, corners, "box")
 
 
@@ -119,15 +120,16 @@ def polygon(kind: str, vertices: Iterable[Sequence[float]]) -> Annotation:
     if len(distinct) != 4:
         fault = f"a polygon has {len(distinct)} corners. Draw four, {_TAKE_BOXES}"
         return Annotation(kind, tool="polygon", fault=fault, around=tuple(distinct))
-    corners = np.array(distinct) @ (1, 1j)
-    clockwise = corners[np.argsort(np.angle(corners - corners.mean()), kind="stable")]
-    sides = np.roll(clockwise, -1) - clockwise
+    corners = [complex(*vertex) for vertex in distinct]
+    centre = sum(corners) / 4
+    corners.sort(key=lambda corner: cmath.phase(corner - centre))  # clockwise on screen
     # The top is the side that, with its opposite, points most nearly to the right.
-    top = np.argmin(np.abs(np.angle(sides - np.roll(sides, 2))))
-    return _outline(kind, np.roll(clockwise, -top), "polygon")
+    orders = (corners[start:] + corners[:start] for start in range(4))
+    best = min(orders, key=lambda order: abs(cmath.phase((order[1] - order[0]) + (order[2] - order[3]))))
+    return _outline(kind, best, "polygon")
 
 
-def _outline(kind: str, corners: np.ndarray, tool: Tool) -> Annotation:
-    """`corners` is (4,) complex, clockwise from the top left."""
-    vertices = tuple(map(point, corners.real, corners.imag))
+def _outline(kind: str, corners: list[complex], tool: Tool) -> Annotation:
+    """`corners` run clockwise from the top left."""
+    vertices = tuple(point(corner.real, corner.imag) for corner in corners)
     return Annotation(kind, dict(zip(CORNERS, vertices, strict=True)), tool, around=vertices)

@@ -158,4 +158,6 @@ def _distinct_points(objects: list[Annotation], columns: dict[str, int], landmar
     points = np.full((len(distinct), landmarks, 2), np.nan)
     for row, positions in zip(points, sorted(distinct), strict=True):
         row[[column for column, _ in positions]] = np.round([at for _, at in positions], _DECIMALS)
-    return points[np.argsort(np.nanmean(points[..., 0], axis=1), kind="stable")] if len(points) else points
+    return (
+        points[np.argsort(np.nanmean(points[..., 0], axis=1), kind="stable")] if len(points) > 1 else points
+    )

@@ -48,11 +48,12 @@ def fit_to_images(draft: Draft, found: Mapping[str, Found]) -> None:
         try:
             if image in shown:
                 size, orientation = _placement(draft, image, shown[image], verdicts)
-                move = partial(_moved, canvas=size, orientation=orientation, shown=shown[image].size)
                 turned = orientation != _UPRIGHT
-                draft.annotations[image] = [
-                    one.moved(move, turned=turned) for one in draft.annotations[image]
-                ]
+                if turned or size != shown[image].size:
+                    move = partial(_moved, canvas=size, orientation=orientation, shown=shown[image].size)
+                    draft.annotations[image] = [
+                        one.moved(move, turned=turned) for one in draft.annotations[image]
+                    ]
             elif not canvas.size:
                 sought = found[image].location
                 raise ValueError(

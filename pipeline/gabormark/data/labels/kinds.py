@@ -22,9 +22,10 @@ def adopt_plain_points(draft: Draft) -> None:
     objects = [one for each in draft.annotations.values() for one in each if not one.is_outline]
     plain = {name for one in objects if one.kind == PLAIN_KIND for name in one.points}
     kinds = {one.kind for one in objects if plain & one.points.keys()} - {PLAIN_KIND}
-    kind = kinds.pop() if len(kinds) == 1 else PLAIN_KIND
-    for each in draft.annotations.values():
-        each[:] = [replace(one, kind=kind) if one.kind == PLAIN_KIND else one for one in each]
+    if len(kinds) == 1:
+        (kind,) = kinds
+        for each in draft.annotations.values():
+            each[:] = [replace(one, kind=kind) if one.kind == PLAIN_KIND else one for one in each]
 
 
 def choose_kinds(draft: Draft, location: str, asked: str | Sequence[str] | None) -> set[str]:

@@ -68,9 +68,10 @@ def read_coco(draft: Draft, document: Any, location: str) -> None:
 
 
 def _counts_from_corner(dataset: _Dataset) -> bool:
-    """CVAT gives itself away by an attribute, and Roboflow by its address."""
+    """CVAT gives itself away by an attribute, and the others by their names."""
     attributes = (entry.attributes for entry in dataset.annotations if isinstance(entry.attributes, dict))
-    return any("occluded" in each for each in attributes) or "roboflow" in str(dataset.info).lower()
+    is_named = any(editor in str(dataset.info).lower() for editor in ("roboflow", "label studio"))
+    return is_named or any("occluded" in each for each in attributes)
 
 
 def _drawing(

@@ -18,6 +18,7 @@ from gabormark.data.labels.records import frame_name
 from gabormark.errors import GabormarkError
 
 _DELIMITERS = ",;\t|"
+_GUARD = re.compile(r"'+[=+@\s-]")
 
 
 def read_table(draft: Draft, location: str) -> None:
@@ -55,7 +56,7 @@ def _rows(text: str, delimiter: str, location: str, *, strict: bool) -> Iterator
 
 def _unguarded(cell: str) -> str:
     """Without the apostrophe that keeps a leading space, or keeps a spreadsheet from running a formula."""
-    return cell[1:] if re.match(r"'+[=+@\s-]", cell) else cell
+    return cell[1:] if _GUARD.match(cell) else cell
 
 
 def _data_rows(rows: Iterator[Row], layout: Layout, location: str) -> Iterator[Row]:
