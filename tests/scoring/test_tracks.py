@@ -10,8 +10,10 @@ import pytest
 from gabormark.commands.prune import prune
 from gabormark.commands.status import status
 from gabormark.data import storage
-from gabormark.data.results import publisher
+from gabormark.data.results import publisher, slots
+from gabormark.data.results.lease import hold_lease
 from gabormark.data.results.results import open_results
+from gabormark.data.results.shots import read_shot
 from gabormark.engine.scoring import job
 from gabormark.sample.video import RATE, Pass, encoded, render_video
 from tests.scoring.reading import read_all, rows_of
@@ -85,6 +87,31 @@ def test_files_may_arrive_in_any_order_and_on_either_side_of_midnight(run, catal
         run(catalog(write(f"{anywhere}/in", dict([list(files().items())[index]]))), f"{anywhere}/out")
         checked_tracks(f"{anywhere}/out")
     assert read_all(f"{anywhere}/out") == read_all(together)
+
+
+@pytest.mark.parametrize("is_dated", [True, False])
+def test_only_what_is_new_is_linked(run, catalog, out, tmp_path, monkeypatch, is_dated):
+    def name(camera, second):  # the vehicle is in view as one slot gives way to the next
+        return name_at(599 + second).replace("gate", camera) if is_dated else f"{camera}/{second}.mp4"
+
+    def score_and_count(folder, out):
+        linked = []
+        with monkeypatch.context() as patch:
+            patch.setattr(publisher, "unlinked_days", lambda manifest: [])
+            run(catalog(folder) if is_dated else folder, out)
+        with monkeypatch.context() as patch, hold_lease(out) as lease:
+            patch.setattr(slots, "read_shot", lambda *given: linked.append(given) or read_shot(*given))
+            publisher.Publisher(lease).finish()
+        return len(linked)
+
+    clips, folder = list(files().values()), tmp_path / "a"
+    first = {name(camera, second): clips[second] for camera in ("east", "west") for second in (0, 1)}
+    del first[name("west", 1)]
+    assert score_and_count(write(folder, first), out) == 3
+    assert score_and_count(write(folder, {name("west", 1): clips[1]}), out) == 1
+    assert score_and_count(folder, together := str(tmp_path / "together")) == 4
+    assert [track["first_source"] != track["last_source"] for track in checked_tracks(out)] == [True] * 2
+    assert read_all(out) == read_all(together)
 
 
 def test_a_flicker_before_midnight_joins_the_track_that_it_turns_out_to_begin(run, catalog, out, tmp_path):

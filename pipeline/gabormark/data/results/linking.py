@@ -4,12 +4,10 @@ A day starts from the states that the day before left at midnight. Its part reco
 was made from, so the manifest alone says which days are out of date, after a kill or in any order of arrival.
 """
 
-from array import array
-from collections import Counter, defaultdict
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass
 from datetime import UTC, date, datetime, timedelta
-from itertools import groupby
 from typing import Any
 
 import numpy as np
@@ -18,11 +16,9 @@ import pyarrow.compute as pc
 
 from gabormark.data.results.content import digest
 from gabormark.data.results.manifest import UNDATED, Linked, Manifest, Part, Reversal
-from gabormark.data.results.shots import as_json, marked, read_shot, track_id, track_row
+from gabormark.data.results.shots import track_id, track_row
+from gabormark.data.results.slots import Slot, linked_slots, linker_at
 from gabormark.data.results.tables import TABLES, Built, new_part_name, read_part, stage_tables
-from gabormark.method.tracking.records import Moment, Shot, Track
-
-_ROWS_HELD = 10_000  # as Python objects
 
 
 @dataclass(frozen=True)
@@ -74,101 +70,53 @@ def link_day(day: Day, results: str, folder: str) -> list[Built]:
     part = day.tracks or Part(name=new_part_name(day.name), rows={}, period=None)
     if not day.parts:
         return [stage_tables(results, folder, part, dict.fromkeys(part.rows))]
-    linking = _Linking(read_part(results, day.yesterday, "states").to_pylist())
-    for index, row, camera, shot in _shots_in_order(day.parts, results):
-        linking.add(index, row, camera, shot)
-    midnight = datetime.fromisoformat(_beside(day.name, 1)).replace(tzinfo=UTC) if day.has_tomorrow else None
-    states = linking.finish(midnight)
-    linked = Linked(
-        inputs=day.inputs, carried=digest(states) if states else 0, reversals=tuple(linking.reversals)
-    )
-    tables = {"tracks": linking.tracks(), "states": pa.Table.from_pylist(states, TABLES["states"])}
+    at_dawn = {row["camera"]: row["state"] for row in read_part(results, day.yesterday, "states").to_pylist()}
+    earlier = part if part.linked and part.linked.inputs else None  # `repair` clears that
+    slots, tracks = linked_slots(results, day.parts, at_dawn, earlier)
+    last_rows, hidden, states = _at_midnight(day, at_dawn | {slot.camera: slot.state for slot in slots})
+    hidden.update(*(slot.hidden.tolist() for slot in slots))
+    reversals = _reversals(at_dawn.values(), hidden)
+    hidden = {track for track in hidden | day.verdicts.keys() if not day.verdicts.get(track)}
+    objects, written = _objects_with_tracks(day, slots, hidden, results, folder)
+    tables = {
+        "tracks": pa.concat_tables([tracks, pa.Table.from_pylist(last_rows, TABLES["tracks"])]),
+        "slots": pa.Table.from_pylist([slot._asdict() for slot in slots], TABLES["slots"]),
+        "states": pa.Table.from_pylist(states, TABLES["states"]),
+    }
+    carried = digest(states) if states else 0
+    linked = Linked(inputs=day.inputs, carried=carried, reversals=reversals, written=written)
     part = part.model_copy(update={"linked": linked})
-    built = [stage_tables(results, folder, part, tables, is_new=day.tracks is None)]
-    hidden = [track for track, is_reported in (linking.hidden | day.verdicts).items() if not is_reported]
-    for index, part in enumerate(day.parts):
-        objects = read_part(results, part, "objects")
-        column = _tracks_of(objects, read_part(results, part, "shots"), linking.tracklets[index], hidden)
-        if not column.equals(objects["track"]):
-            objects = objects.set_column(objects.schema.get_field_index("track"), "track", column)
-            built.append(stage_tables(results, folder, part, {"objects": objects}))
-    return built
+    return [stage_tables(results, folder, part, tables, is_new=day.tracks is None), *objects]
 
 
-@dataclass
-class _Tracklets:
-    """The track of each tracklet of a part."""
+def _at_midnight(
+    day: Day, states: dict[str | None, bytes]
+) -> tuple[list[dict[str, Any]], set[int], list[dict[str, Any]]]:
+    """Of the tracks still open: the rows of those that end here, the unreported, and states that go on."""
+    from gabormark.method.tracking.matching import STILL_SECONDS
 
-    places: array = field(default_factory=lambda: array("q"))
-    tracks: array = field(default_factory=lambda: array("q"))
+    midnight = datetime.fromisoformat(_beside(day.name, 1)).replace(tzinfo=UTC) if day.has_tomorrow else None
+    rows, hidden, going_on = [], set[int](), []
+    for camera in sorted(states, key=lambda camera: camera or ""):
+        linker = linker_at(states[camera])
+        hidden.update(track_id(track.key) for track in linker.open_tracks() if not track.reported)
+        times = [each.last.time for each in linker.state if each.last.time]
+        if midnight and times and (midnight - max(times)).total_seconds() <= STILL_SECONDS:
+            going_on.append({"camera": camera, "state": states[camera]})
+        else:
+            rows += [track_row(track, camera) for track in linker.open_tracks() if track.reported]
+    return rows, hidden, going_on
 
 
-def _place(row: Any, number: Any) -> Any:
-    """A shot's row in its part and a tracklet's number, as one integer."""
-    return (row << 32) + number
-
-
-class _Linking:
-    """A linker for each camera, and the tracks that they give."""
-
-    def __init__(self, states: list[dict[str, Any]]) -> None:
-        from gabormark.method.tracking.linking import Linker, State
-
-        self._json = as_json(State)
-        self._linkers: dict[str | None, Linker] = defaultdict(Linker)
-        self._linkers.update(
-            {row["camera"]: Linker(self._json.validate_json(row["state"])) for row in states}
-        )
-        carried = (track for linker in self._linkers.values() for track in linker.open_tracks())
-        self._was_reported = {track.key: track.reported for track in carried}
-        self._rows: list[dict[str, Any]] = []
-        self._tables: list[pa.Table] = []
-        self.tracklets: dict[int, _Tracklets] = defaultdict(_Tracklets)
-        self.hidden: dict[int, bool] = {}  # False for each track that is not reported
-        self.reversals: list[Reversal] = []
-
-    def add(self, part: int, row: int, camera: str | None, shot: Shot) -> None:
-        keys, ended = self._linkers[camera].add(shot)
-        self.tracklets[part].places.extend(_place(row, number) for number in keys)
-        self.tracklets[part].tracks.extend(map(track_id, keys.values()))
-        for track in ended:
-            self._judge(track, camera, has_ended=True)
-
-    def finish(self, midnight: datetime | None) -> list[dict[str, Any]]:
-        """End every track, but return the states of the cameras whose tracks may go on past midnight."""
-        from gabormark.method.tracking.matching import STILL_SECONDS
-
-        states = []
-        for camera, linker in sorted(self._linkers.items(), key=lambda pair: pair[0] or ""):
-            times = [each.last.time for each in linker.state if each.last.time]
-            goes_on = bool(midnight and times and (midnight - max(times)).total_seconds() <= STILL_SECONDS)
-            for track in linker.open_tracks():
-                self._judge(track, camera, has_ended=not goes_on)
-            if goes_on:
-                states.append({"camera": camera, "state": self._json.dump_json(linker.state)})
-        return states
-
-    def tracks(self) -> pa.Table:
-        self._pack()
-        return pa.concat_tables(self._tables)
-
-    def _judge(self, track: Track, camera: str | None, *, has_ended: bool) -> None:
-        is_reported, began = track.reported, track.first.moment.time
-        if began and self._was_reported.get(track.key, is_reported) != is_reported:
+def _reversals(at_dawn: Iterable[bytes], hidden: set[int]) -> tuple[Reversal, ...]:
+    """The tracks that came over midnight, and are now judged otherwise."""
+    reversals = []
+    for track in (track for state in at_dawn for track in linker_at(state).open_tracks()):
+        number, began = track_id(track.key), track.first.moment.time
+        if began and track.reported != (is_reported := number not in hidden):
             first_day = str(began.astimezone(UTC).date())
-            self.reversals.append(
-                Reversal(track=track_id(track.key), first_day=first_day, reported=is_reported)
-            )
-        if not is_reported:
-            self.hidden[track_id(track.key)] = False
-        elif has_ended:
-            self._rows.append(track_row(track, camera))
-            if len(self._rows) == _ROWS_HELD:
-                self._pack()
-
-    def _pack(self) -> None:
-        self._tables.append(pa.Table.from_pylist(self._rows, TABLES["tracks"]))
-        self._rows = []
+            reversals.append(Reversal(track=number, first_day=first_day, reported=is_reported))
+    return tuple(reversals)
 
 
 def _beside(day: str, days: int) -> str:
@@ -180,43 +128,40 @@ def _beside(day: str, days: int) -> str:
     )
 
 
-def _shots_in_order(parts: list[Part], results: str) -> Iterator[tuple[int, int, str | None, Shot]]:
-    """Each shot, with its part's index, its row and its camera. A part is held only while it has more."""
-    from gabormark.method.tracking.linking import order
+def _objects_with_tracks(
+    day: Day, slots: list[Slot], hidden: set[int], results: str, folder: str
+) -> tuple[list[Built], tuple[int, ...]]:
+    """Stage the objects whose tracks have changed. Also returns a digest of those for each part."""
+    own: dict[int, list[Slot]] = defaultdict(list)
+    for slot in slots:
+        for index in slot.parts:
+            own[index].append(slot)
+    built, written = [], []
+    for index, part in enumerate(day.parts):
+        tracks = np.concatenate([slot.tracks for slot in own[index]])
+        unreported = hidden.intersection(tracks.tolist())
+        written.append(digest(part.revision, [slot.inputs for slot in own[index]], sorted(unreported)))
+        if day.tracks and day.tracks.linked and written[-1] in day.tracks.linked.written:
+            continue
+        objects = read_part(results, part, "objects")
+        column = _tracks_of(
+            objects,
+            read_part(results, part, "shots", ["source", "digest", "frames", "objects", "tracklets"]),
+            pa.array(np.concatenate([slot.tracklets for slot in own[index]])),
+            pa.array(tracks, mask=np.isin(tracks, list(unreported))),
+        )
+        if not column.equals(objects["track"]):
+            objects = objects.set_column(objects.schema.get_field_index("track"), "track", column)
+            built.append(stage_tables(results, folder, part, {"objects": objects}))
+    return built, tuple(written)
 
-    tables = []
-    for index, part in enumerate(parts):
-        table = read_part(results, part, "shots", ["source", "origin", "frame", "camera", "time"])
-        table = table.append_column("part", pa.repeat(index, len(table)))
-        tables.append(table.append_column("row", pa.array(np.arange(len(table)))))
-    left = Counter({index: len(table) for index, table in enumerate(tables)})
-    batches = pa.concat_tables(tables).sort_by("time").to_batches(_ROWS_HELD)
-    stored: dict[int, pa.ChunkedArray] = {}
 
-    def first_of(row: dict[str, Any]) -> Moment:
-        return Moment(marked(row["source"], row["origin"]), row["frame"], None, row["time"])
-
-    for _, rows in groupby((row for batch in batches for row in batch.to_pylist()), lambda row: row["time"]):
-        for row in sorted(rows, key=lambda row: order(first_of(row))):
-            if (index := row["part"]) not in stored:
-                stored[index] = read_part(results, parts[index], "shots", ["shot"])["shot"]
-            shot = read_shot(stored[index][row["row"]].as_py(), first_of(row).source)
-            yield index, row["row"], row["camera"], shot
-            left[index] -= 1
-            if not left[index]:
-                del stored[index]
-
-
-def _tracks_of(
-    objects: pa.Table, shots: pa.Table, tracklets: _Tracklets, hidden: list[int]
-) -> pa.ChunkedArray:
-    """The objects' `track` column. An object that is in no shot keeps the track that it has."""
+def _tracks_of(objects: pa.Table, shots: pa.Table, tracklets: pa.Array, tracks: pa.Array) -> pa.ChunkedArray:
+    """The objects' `track` column, given the track of each tracklet. An object in no shot keeps its own."""
     shots = shots.combine_chunks()
     rows = pc.list_parent_indices(shots["frames"]).to_numpy()
-    places = _place(rows, pc.list_flatten(shots["tracklets"]).to_numpy())
-    known = pa.array(np.asarray(tracklets.places))
-    tracks = pa.array(np.asarray(tracklets.tracks), mask=np.isin(tracklets.tracks, hidden))
-    tracks = tracks.take(pc.index_in(places, known))
+    of_members = shots["digest"].to_numpy()[rows] ^ pc.list_flatten(shots["tracklets"]).to_numpy()
+    tracks = tracks.take(pc.index_in(of_members, tracklets))
     sources = shots["source"].unique()
 
     def identity(source: Any, frame: Any, number: Any) -> pa.ChunkedArray:

@@ -15,7 +15,7 @@ STATE = "_state"
 UNDATED = "undated"
 EMPTY_PART = "empty"  # in every dataset, so that one with no rows still has its columns
 SWEPT_EACH_RUN, SWEEP_SECONDS_A_FILE = 20_000, 0.005
-BOOKKEEPING = ("shots", "states", "ledger")  # the tables that are no datasets
+BOOKKEEPING = ("shots", "slots", "states", "ledger")  # the tables that are no datasets
 
 Table = Annotated[str, Field(pattern=r"^[a-z]+$")]
 Sizes = tuple[float, float]  # the least and the greatest length of an object, in pixels
@@ -130,6 +130,7 @@ class Linked(_Record):
     inputs: int = 0
     carried: int = 0
     reversals: tuple[Reversal, ...] = ()
+    written: tuple[int, ...] = ()  # for each of the day's parts, a digest of the tracks that its objects got
 
 
 class Part(_Record):

@@ -18,7 +18,7 @@ from gabormark.data.results.parts import Build, Piece, build_parts, publication
 from gabormark.data.results.tables import Built, new_part_name
 
 PART_ROWS = 500_000  # a part takes no new sources once its tables have this many rows together
-LINK_SECONDS = 600.0  # while rows keep coming, since a day is linked whole
+LINK_SECONDS = 300.0  # while rows keep coming, since linking writes their objects again
 UPGRADES_A_WORKER = 8  # parts of format 1, in one commit
 
 Call = Callable[[], list[Built]]

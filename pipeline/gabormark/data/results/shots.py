@@ -14,7 +14,7 @@ import numpy as np
 import pyarrow as pa
 from pydantic import ConfigDict, TypeAdapter
 
-from gabormark.data.results.content import digest
+from gabormark.data.results.content import content_of, digest
 from gabormark.data.results.rows import TIME
 from gabormark.method.tracking.records import Key, Shot, Track
 
@@ -27,10 +27,10 @@ SCHEMA = pa.schema(
     {
         "source": pa.string(),
         "origin": pa.int64(),
-        "frame": pa.int64(),
         "camera": pa.string(),
         "time": TIME,
         "shot": pa.binary(),
+        "digest": pa.int64(),  # of that and the origin
         # For each of its objects:
         "frames": pa.list_(pa.int64()),
         "objects": pa.list_(pa.int16()),
@@ -61,8 +61,13 @@ def shot_row(
         np.concatenate([each.findings.objects["object"] for each in own]),
         np.concatenate([each.tracklets for each in own]),
     )
-    values = source, origin, first.frame, camera, first.time, as_json(Shot).dump_json(shot), *members
+    values = source, origin, camera, first.time, *_stored(shot, origin), *members
     return dict(zip(SCHEMA.names, values, strict=True))
+
+
+def _stored(shot: Shot, origin: int) -> tuple[bytes, int]:
+    data = as_json(Shot).dump_json(shot)
+    return data, content_of(b"%d %b" % (origin, data)).whole
 
 
 def read_shot(stored: bytes, source: str) -> Shot:
@@ -80,7 +85,7 @@ def without_old(table: pa.Table, before: datetime) -> pa.Table:
             if (shot.last.time or before) < before:
                 continue
             later = tuple(each for each in shot.tracklets if (each.first.moment.time or before) >= before)
-            row["shot"] = as_json(Shot).dump_json(shot._replace(tracklets=later))
+            row["shot"], row["digest"] = _stored(shot._replace(tracklets=later), row["origin"])
         rows.append(row)
     return pa.Table.from_pylist(rows, SCHEMA)
 

@@ -19,6 +19,10 @@ ROW_GROUP = 1 << 17
 # In the order of publishing: a frame counts as done only after its rows have appeared.
 TABLES = SCHEMAS | {
     "shots": shots.SCHEMA,
+    "slots": pa.schema(
+        {"inputs": pa.int64(), "state": pa.binary()}
+        | dict.fromkeys(("tracklets", "tracks", "reported", "hidden"), pa.list_(pa.int64()))
+    ),
     "states": pa.schema({"camera": pa.string(), "state": pa.binary()}),  # of the linkers, at midnight
     "ledger": ledger.SCHEMA,
 }
