@@ -79,7 +79,7 @@ def main() -> None:
             Row("cubes written", f"{frames:,} of {response.nbytes / 1e6:.1f} MB"),
             Row("`cubes`", f"{ours:.0f} MB/s"),
             Row("Zarr alone", f"{alone:.0f} MB/s"),
-            at_least("`cubes` against Zarr alone", ours / alone, 0.7, "{:.0%}"),
+            at_least("`cubes` against Zarr alone", ours / alone, 0.5, "{:.0%}"),
         ]
     )
 

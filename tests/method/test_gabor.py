@@ -7,7 +7,7 @@ from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
 from gabormark.method.gabor.bank import Bank
-from gabormark.method.gabor.cube import Sampling, compute_cube
+from gabormark.method.gabor.cube import Sampling, compute_cube, shrink
 from gabormark.method.gabor.interpolation import Interpolator
 from gabormark.method.gabor.jets import Shifts, normalise, unturn
 from tests import oracle
@@ -66,6 +66,14 @@ def test_the_strided_cube_gives_the_oracles_jets_anywhere_inside(bank, height, w
     jets = Interpolator(compute_cube(grey, sampling), sampling).at(x.astype(float), y.astype(float))
     assert jets.dtype == np.complex64
     assert relative_error(jets, oracle.responses(grey, bank)[y, x]) < 0.04
+
+
+@pytest.mark.parametrize("factor", [2, 2.0385, 3, 3.15, 7.3])
+def test_shrinking_is_opencvs_area_average(factor):
+    for shape in (9, 11), (101, 75), (480, 640):
+        grey = np.random.default_rng(0).integers(0, 256, shape).astype(np.float32)
+        theirs = cv2.resize(grey, None, fx=1 / factor, fy=1 / factor, interpolation=cv2.INTER_AREA)
+        np.testing.assert_allclose(shrink(grey, factor), theirs, atol=1e-3)
 
 
 def test_borders_do_not_wrap():

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from functools import lru_cache
 from math import ceil
+from typing import Any
 
 import cv2
 import numpy as np
@@ -69,10 +70,22 @@ def shrink(grey: np.ndarray, factor: float) -> np.ndarray:
     pixels: np.ndarray = grey.astype(np.float32)
     if factor == 1:
         return pixels
-    short = [max(0, ceil(factor) - side) for side in pixels.shape]
-    if any(short):
-        pixels = cv2.copyMakeBorder(pixels, 0, short[0], 0, short[1], cv2.BORDER_REPLICATE)
-    return cv2.resize(pixels, None, fx=1 / factor, fy=1 / factor, interpolation=cv2.INTER_AREA)
+    # OpenCV's INTER_AREA gives the same, at three times the cost.
+    rows = _averages(grey.shape[0], factor) @ pixels
+    return cv2.transpose(_averages(grey.shape[1], factor) @ cv2.transpose(rows))
+
+
+@lru_cache(maxsize=8)
+def _averages(side: int, factor: float) -> Any:
+    """A sparse matrix, (cells, side), of each pixel's share in each cell along one axis."""
+    from scipy.sparse import csr_array
+
+    edges = np.minimum(factor * np.arange(max(round(side / factor), 1) + 1), side)[:, None]
+    pixels = edges[:-1].astype(int) + np.arange(ceil(factor) + 1)
+    overlaps = np.minimum(pixels + 1, edges[1:]) - np.maximum(pixels, edges[:-1])
+    cells, taps = np.nonzero(overlaps > 1e-3)  # as OpenCV, which made the cubes that are stored
+    shares = (overlaps / np.diff(edges, axis=0)).astype(np.float32)
+    return csr_array((shares[cells, taps], (cells, pixels[cells, taps])), shape=(len(pixels), side))
 
 
 def respond(padded: np.ndarray, sampling: Sampling, rows: int, columns: int) -> np.ndarray:
@@ -80,7 +93,7 @@ def respond(padded: np.ndarray, sampling: Sampling, rows: int, columns: int) -> 
     from scipy import fft
 
     bank, margin = sampling.bank, sampling.margin
-    spectrum = fft.fft2(padded)
+    spectrum = cv2.dft(padded, flags=cv2.DFT_COMPLEX_OUTPUT).view(np.complex64)
     response = np.empty((bank.frequency_count, bank.orientation_count, rows, columns), np.complex64)
     lines = np.empty((rows, padded.shape[1] // sampling.step), np.complex64)
     for band, out in zip(_bands(sampling, padded.shape), response.reshape(-1, rows, columns), strict=True):
