@@ -13,6 +13,7 @@ import typer
 
 from gabormark.commands.options import COMMANDS
 from gabormark.commands.record import Argument, Field, Record, fields_of, help_of, with_signature
+from gabormark.engine.imports import hide_pandas
 from gabormark.errors import GabormarkError, UsageError, check_system
 
 _JSON = Parameter(
@@ -128,4 +129,5 @@ def _program_options(
 
 
 def main() -> None:
+    hide_pandas()
     run_program(app)

@@ -4,11 +4,11 @@ The call marks each risky step with `watched`. When the child dies, the parent r
 runs the call again in a new one. A step that has been fatal twice raises `Fatal` in place of running.
 """
 
+import mmap
 import os
 import pickle
 import queue
 import signal
-import sys
 import tempfile
 import threading
 import traceback
@@ -18,6 +18,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from typing import Any
 
+from gabormark.engine.imports import hide_pandas
 from gabormark.engine.processes import start_python, stop_python, take_standard_output
 from gabormark.errors import GabormarkError
 
@@ -62,6 +63,7 @@ class Child:
         while True:
             if self._process is None:
                 self._trace = tempfile.TemporaryFile()  # noqa: SIM115 - it lives as long as the process
+                self._trace.truncate(_LONGEST_STEP_NAME)
                 self._process = start_python(serve, self._trace.fileno())
             with suppress(OSError, EOFError, pickle.UnpicklingError):
                 pickle.dump((call, fatal, self._trace.fileno()), self._process.stdin)
@@ -106,7 +108,7 @@ def _cause(status: int) -> str:
 
 @dataclass
 class _Watch:
-    trace: int = -1  # a file that names the step in progress, and outlives this process
+    trace: Any = None  # a mapped file that names the step in progress, and outlives this process
     fatal: dict[str, str] = field(default_factory=dict)
 
 
@@ -121,7 +123,8 @@ def watched(step: str, seconds: float, *, reads: bool = False) -> Iterator[None]
     """
     if cause := _watch.fatal.get(step):
         raise (Stall if reads and cause == _TOO_LONG else Fatal)(cause)
-    os.pwrite(_watch.trace, step.encode() + b"\0", 0)
+    name = step.encode() + b"\0"
+    _watch.trace[: len(name)] = name
     signal.setitimer(signal.ITIMER_REAL, seconds)
     if reads:
         signal.setitimer(signal.ITIMER_PROF, seconds / 2)
@@ -131,16 +134,7 @@ def watched(step: str, seconds: float, *, reads: bool = False) -> Iterator[None]
         signal.setitimer(signal.ITIMER_REAL, 0)
         if reads:
             signal.setitimer(signal.ITIMER_PROF, 0)
-        os.pwrite(_watch.trace, b"\0", 0)
-
-
-class _NoPandas:
-    """PyArrow would import pandas, which is slow to load and large, and never use it."""
-
-    @staticmethod
-    def find_spec(name: str, path: object, target: object = None) -> None:
-        if name == "pandas":
-            raise ModuleNotFoundError(name=name)
+        _watch.trace[0] = 0
 
 
 def serve() -> None:
@@ -153,13 +147,14 @@ def serve() -> None:
                 requests.put(pickle.load(parent))
         os._exit(0)
 
-    sys.meta_path.insert(0, _NoPandas)
+    hide_pandas()
     for timer in signal.SIGALRM, signal.SIGPROF:
         signal.signal(timer, signal.SIG_DFL)
     threading.Thread(target=listen, daemon=True).start()
     with suppress(BrokenPipeError), os.fdopen(take_standard_output(), "wb") as parent:
         while True:
-            call, _watch.fatal, _watch.trace = requests.get()
+            call, _watch.fatal, trace = requests.get()
+            _watch.trace = _watch.trace or mmap.mmap(trace, 0)
             pickle.dump(_outcome(call), parent)
             parent.flush()
 

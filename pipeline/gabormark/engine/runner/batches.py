@@ -1,5 +1,6 @@
 """Cutting shards into batches: long enough to hide Dask's cost, and short toward the end."""
 
+import sys
 from collections import deque
 from collections.abc import Iterable
 from itertools import chain
@@ -45,9 +46,9 @@ class Batches:
         self._portions += wanted
         return len(wanted)
 
-    def useful_workers(self, workers: int) -> int:
-        """How many of these workers would have enough to do to be worth starting."""
-        return workers if self.videos else min(workers, -(-self._stills // FIRST_FRAMES))
+    def useful_workers(self) -> int:
+        """How many workers would have enough to do to be worth starting."""
+        return sys.maxsize if self.videos else -(-self._stills // FIRST_FRAMES)
 
     def runs_low(self, workers: int) -> bool:
         return self._stills + len(self.videos) < BATCHES_AHEAD * workers * self._frames

@@ -55,11 +55,10 @@ class Runner:
         if not scheduler:
             # Most scheduled runs find little, so take the first turn here and start only the workers needed.
             self._take(list_turn(self._job, self._turns.pop()))
-            workers = local_worker_count(workers)
-            workers = (
-                workers if self._turns else self._batches.useful_workers(workers) or int(bool(self._sink))
-            )
-        if scheduler or workers:
+            if not self._turns:
+                useful = self._batches.useful_workers() or int(bool(self._sink))
+                workers = useful and min(useful, local_worker_count(workers))
+        if scheduler or workers != 0:
             with (
                 open_cluster(workers, scheduler) as self._cluster,
                 self._cluster.tasks(0) as self._tasks,  # the next run clears what a late task stages

@@ -94,7 +94,7 @@ class Finding:
         moment = Moment(name, frame.index, frame.offset_seconds, frame.time)
         self._tracked += self._tracker.add(within(self._region, grey), moment)
         self._frames[frame.index] = Stepped.of(frame, value)
-        return []
+        return self.finish() if is_still else []
 
     def finish(self) -> list[Stepped]:
         tracked = self._tracked + self._tracker.finish()
