@@ -14,6 +14,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 import httpx
+from prefect.context import FlowRunContext
 from prefect.events.worker import EventsWorker
 from prefect.logging.handlers import APILogWorker
 from prefect.settings import (
@@ -28,9 +29,9 @@ from gabormark.errors import GabormarkError
 
 @contextmanager
 def prefect_server() -> Iterator[None]:
-    """Flows in the block use the server that is configured, or else one that is started here."""
+    """Flows in the block use the server that is configured or in use, or else one that is started here."""
     settings = get_current_settings()
-    if settings.api.url:
+    if settings.api.url or FlowRunContext.get():
         yield
         return
     password = secrets.token_hex(16)

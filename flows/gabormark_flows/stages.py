@@ -10,7 +10,7 @@ from dataclasses import dataclass, field, replace
 from typing import Annotated, Any, TypeVar
 
 import pydantic
-from prefect import Flow, flow, runtime, task
+from prefect import Flow, runtime, task
 from prefect.cache_policies import NO_CACHE
 
 from gabormark.commands.options import COMMANDS
@@ -20,6 +20,7 @@ from gabormark.data import storage
 from gabormark.data.catalog.catalog import read_catalog
 from gabormark.engine.cluster import SchedulerUnavailable
 from gabormark_flows.artifacts import publish_lines
+from gabormark_flows.server import prefect_server
 
 Summary = TypeVar("Summary")
 
@@ -61,6 +62,14 @@ class Stages:
         self.outcome.lines += lines
 
 
+class _ServedFlow(Flow[..., Outcome]):
+    """With no server configured, Prefect would start one that has no password."""
+
+    def __call__(self, *arguments: Any, **options: Any) -> Any:
+        with prefect_server():
+            return super().__call__(*arguments, **options)
+
+
 def flow_of(record: type[Given]) -> Callable[[Callable[[Given, Stages], object]], Flow[..., Outcome]]:
     """Decorate a function that runs stages, to make a flow whose parameters are the record's fields."""
 
@@ -78,7 +87,7 @@ def flow_of(record: type[Given]) -> Callable[[Callable[[Given, Stages], object]]
         function = with_signature(command(record)(run), list(map(_for_prefect, fields_of(record))), Outcome)
         name = body.__name__.replace("_", "-")
         RECORDS[name] = record
-        return flow(name=name, description=help_of(record)[0])(function)
+        return _ServedFlow(function, name=name, description=help_of(record)[0])
 
     return decorate
 

@@ -91,10 +91,22 @@ def test_chain_runs_with_no_server_and_names_its_report(few_labels, quick_settin
     assert "distributed" not in done.stderr
 
 
-@pytest.mark.parametrize("stop", [signal.SIGTERM, signal.SIGKILL])
-def test_the_temporary_server_has_a_password_and_ends_with_the_run(stop, home, tmp_path):
-    os.mkfifo(tmp_path / "settings.yaml")  # The run waits for ever to read it.
-    line = ["gabormark-flows", "run", "train", "a.csv", "--out", "m", "--settings", "settings.yaml"]
+@pytest.mark.parametrize(
+    ("line", "stop"),
+    [
+        (["gabormark-flows", "run", "train", "a.csv", "--out", "m", "--settings", "s.yaml"], signal.SIGTERM),
+        (
+            [
+                "python",
+                "-c",
+                "import gabormark_flows.flows as f; f.train('a', out='m', settings='s.yaml')",
+            ],
+            signal.SIGKILL,
+        ),
+    ],
+)
+def test_the_temporary_server_has_a_password_and_ends_with_the_run(line, stop, home, tmp_path):
+    os.mkfifo(tmp_path / "s.yaml")  # The run waits for ever to read it.
     with service(line, tmp_path / "log", env=environment(home), cwd=tmp_path) as process:
         servers.wait_until(lambda: "Beginning flow run" in (tmp_path / "log").read_text(), "the run", 240)
         (server,) = psutil.Process(process.pid).children()
