@@ -1,3 +1,4 @@
+import shutil
 import warnings
 from dataclasses import replace
 from datetime import datetime
@@ -99,6 +100,17 @@ def test_rerun_does_only_new_and_changed_sources(store, archive, paper_model):
         dataset.drop_isel(frame=4), archive, paper_model, ["0.jpg", "1.jpg", "2.jpg", "3.jpg", "5.jpg"]
     )
     assert store().frames == 0
+
+
+def test_a_moved_file_keeps_its_row_and_a_copy_gets_its_own(store, archive, paper_model):
+    store()
+    (archive / "done").mkdir()
+    (archive / "1.jpg").rename(archive / "done/1.jpg")
+    shutil.copy2(archive / "2.jpg", archive / "done")
+    summary = store()
+    assert (summary.frames, summary.skipped, store().frames) == (1, 5, 0)
+    names = ["0.jpg", "done/1.jpg", "2.jpg", "3.jpg", "4.jpg", "done/2.jpg"]
+    assert_holds(opened(summary.location), archive, paper_model, names)
 
 
 def test_unreadable_sources_are_reported_and_filled_in_once_whole(store, archive, paper_model):

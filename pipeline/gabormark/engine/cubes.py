@@ -1,8 +1,8 @@
 """The job of `cubes`: compute each frame's cube, and stage it as a chunk."""
 
 import uuid
-from collections import deque
-from collections.abc import Iterator
+from collections import defaultdict, deque
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
@@ -14,9 +14,10 @@ from gabormark.data import storage
 from gabormark.data.archive.frames import Frame
 from gabormark.data.archive.source import Source
 from gabormark.data.archive.stills import UnreadableSource, check_size, still_size
-from gabormark.data.cubes.reader import CubeRow, CubeStore, StagedCube, is_cubes
+from gabormark.data.cubes.reader import CubeRow, CubeStore, Move, StagedCube, is_cubes
+from gabormark.data.results.content import Content
 from gabormark.data.results.manifest import staging_location
-from gabormark.engine.runner.job import Job, Outcome, Pending, Step, Stepped, Stretch, not_shared
+from gabormark.engine.runner.job import Glance, Job, Outcome, Pending, Step, Stepped, Stretch, not_shared
 from gabormark.engine.runner.reader import MAX_STILL_BYTES
 from gabormark.method.gabor.cube import Sampling, compute_cube
 
@@ -28,13 +29,36 @@ class Storing(Job):
     sampling: Sampling
 
     def select(self, sources: list[Source]) -> tuple[list[Pending], int]:
-        versions = self.remembered(self._read_versions)
+        versions, _ = self.remembered(self._read_sources)
         wanted = [Pending(source) for source in sources if versions.get(source.name) != {source.version}]
         return wanted, len(sources) - len(wanted)
 
-    def _read_versions(self) -> dict[str, set[str]]:
+    def admit(
+        self, pending: Pending, content: Content, glance: Callable[[], Glance], outcome: Outcome
+    ) -> Pending | None:
+        """A new source that has the likeness of one that is gone takes over its rows."""
+        (versions, names), (name, *_, version) = self.remembered(self._read_sources), pending.source
+        for old in names.get(self._likeness(name, version), ()) if name not in versions else ():
+            if not storage.exists(self.archive.location_of(old)):
+                outcome.staged.append(Move(old, name))
+                outcome.skipped += 1
+                return None
+        return pending
+
+    def _likeness(self, name: str, version: str) -> int:
+        """What a move to another folder keeps."""
+        stamp = self.archive.stamp(name)
+        return hash((name.rpartition("/")[2], version, stamp.camera, stamp.time))
+
+    def _read_sources(self) -> tuple[dict[str, set[str]], dict[int, list[str]]]:
+        """The versions of each source's rows, and the sources of each likeness."""
         self.prepare()
-        return {name: {row.version for row in rows} for name, rows in CubeStore.open(self.out).rows().items()}
+        rows, names = CubeStore.open(self.out).rows(), defaultdict(list)
+        versions = {name: {row.version for row in own} for name, own in rows.items()}
+        for name, (version, *others) in versions.items():
+            if not others:
+                names[self._likeness(name, version)].append(name)
+        return versions, names
 
     def prepare(self) -> None:
         if not is_cubes(self.out):

@@ -69,6 +69,13 @@ class StagedCube(NamedTuple):
     chunk: str | None
 
 
+class Move(NamedTuple):
+    """A stored source has a new name."""
+
+    old: str
+    new: str
+
+
 def is_cubes(location: str) -> bool:
     """Whether there is a Zarr store here, as opposed to an archive."""
     return not is_media(location.rpartition("/")[2]) and storage.exists(storage.join(location, "zarr.json"))

@@ -26,6 +26,7 @@ from gabormark.data.cubes.reader import (
     VERSION_ATTRIBUTE,
     CubeRow,
     CubeStore,
+    Move,
     StagedCube,
     filters_of,
     frame_size,
@@ -84,6 +85,7 @@ class CubeWriter:
         committed = CubeStore.open(self._location)
         self._rows = committed.rows()
         self._staged: list[StagedCube] = []
+        self._moved: list[CubeRow] = []
         self.names = {frame_size(group): name for name, group in committed.groups.items()}
         self._lengths = {name: group["response"].shape[0] for name, group in committed.groups.items()}
         with storage.explained("write", self._location):
@@ -117,10 +119,14 @@ class CubeWriter:
         return [self._chunk_of(row) for row in lost]
 
     def __bool__(self) -> bool:
-        return bool(self._staged)
+        return bool(self._staged or self._moved)
 
-    def add(self, staged: Iterable[StagedCube]) -> None:
-        self._staged += staged
+    def add(self, staged: Iterable[StagedCube | Move]) -> None:
+        for each in staged:
+            if isinstance(each, Move):  # of two copies that claim the rows, the next run finds one as new
+                self._moved += [row._replace(source=each.new) for row in self._rows.pop(each.old, ())]
+            else:
+                self._staged.append(each)
 
     def plan(self, workers: int) -> list[Any]:
         """Workers have nothing to prepare for a commit."""
@@ -151,7 +157,8 @@ class CubeWriter:
             with warnings.catch_warnings(action="ignore"):  # that consolidation is not in the standard yet
                 zarr.consolidate_metadata(_synced_store(self._location))
             # A changed source counts as done once its old rows have its new version, so that comes last.
-            self._write_columns(row for row, _ in rewritten)
+            self._write_columns([*(row for row, _ in rewritten), *self._moved])
+        self._moved = []
 
     def _grow(self) -> None:
         for (name, length), column in product(self._lengths.items(), ("response", *COLUMNS)):
