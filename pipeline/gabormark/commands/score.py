@@ -15,7 +15,15 @@ from gabormark.data.model_file.container import identity_of, read_model
 from gabormark.data.results.journal import read_manifest
 from gabormark.data.results.lease import Lease, hold_lease
 from gabormark.data.results.lineage import admit
-from gabormark.data.results.manifest import ArchiveRecord, Lineage, Manifest, Recipe, Run, model_location
+from gabormark.data.results.manifest import (
+    ArchiveRecord,
+    Lineage,
+    Manifest,
+    Recipe,
+    Run,
+    model_location,
+    widest,
+)
 from gabormark.data.results.publisher import Publisher
 from gabormark.data.results.repair import repair
 from gabormark.data.results.results import Results
@@ -260,9 +268,8 @@ def _commit_end(
     counts = {name: getattr(summary, name) for name in Run.model_fields if name != "started"}
     busy = [earlier for earlier in lease.manifest.runs if earlier.sources]
     surveyed, sweep = dict(lease.manifest.surveyed), lease.manifest.sweep
-    for camera, (least, greatest) in outcome.surveyed:
-        known = surveyed.get(camera or "", (least, greatest))
-        surveyed[camera or ""] = min(least, known[0]), max(greatest, known[1])
+    for camera, sizes in outcome.surveyed:
+        surveyed[camera or ""] = widest(sizes, surveyed.get(camera or "")) or sizes
     if sweep and was_sweep:
         sweep = sweep.model_copy(update={"last": started, "files": outcome.listed})
     lease.commit(runs=(*busy, Run(started=started, **counts))[-RUNS_KEPT:], surveyed=surveyed, sweep=sweep)

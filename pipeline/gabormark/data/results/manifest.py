@@ -35,6 +35,11 @@ def model_location(results: str, identity: str) -> str:
     return storage.join(results, STATE, "models", f"{identity}.model")
 
 
+def widest(*sizes: Sizes | None) -> Sizes | None:
+    known = [each for each in sizes if each]
+    return (min(least for least, _ in known), max(greatest for _, greatest in known)) if known else None
+
+
 def _pattern_key(archive: Archive) -> str:
     return f"{archive.pattern and archive.pattern.text} {archive.zone}"
 

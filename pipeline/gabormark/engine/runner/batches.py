@@ -2,9 +2,10 @@
 
 import sys
 from collections import deque
-from collections.abc import Iterable
 from itertools import chain
 
+from gabormark.data.archive.source import Source
+from gabormark.data.results.manifest import Sizes, widest
 from gabormark.engine.runner.job import Outcome, Pending, Portion
 from gabormark.engine.runner.shards import Listed, Shard, Survey
 
@@ -36,8 +37,22 @@ class Batches:
         shards = chain(listed.stills, *(survey.shards for survey in listed.surveys))
         self._stills += sum(shard.stop - shard.first for shard in shards)
 
-    def add_surveyed(self, shards: Iterable[Shard]) -> None:
-        self._shards += shards
+    def take_sample(self) -> tuple[Survey, list[Source]]:
+        """The next survey, and a task's share of it."""
+        survey = self.surveys[0]
+        sample, survey.sample = survey.sample[:FIRST_FRAMES], survey.sample[FIRST_FRAMES:]
+        survey.tasks += 1
+        if not survey.sample:
+            self.surveys.popleft()
+        return survey, sample
+
+    def add_surveyed(self, survey: Survey, sizes: Sizes | None) -> bool:
+        """Take what a task has found. Returns whether that ends the survey, and frees its shards."""
+        survey.tasks, survey.sizes = survey.tasks - 1, widest(survey.sizes, sizes)
+        if survey.tasks or survey.sample:
+            return False
+        self._shards += (shard._replace(sizes=survey.sizes) for shard in survey.shards)
+        return True
 
     def add_split(self, pending: Pending) -> int:
         """Returns how many portions there are to do."""

@@ -107,9 +107,8 @@ class Runner:
             self._listing += 1
             self._submit(self._on_listed, list_turn, self._job, self._turns.pop(), priority=1)
         elif self._batches.surveys:
-            waiting = self._batches.surveys.popleft()
-            call = survey, self._job, waiting.sample, waiting.camera
-            self._submit(partial(self._on_surveyed, waiting), *call, priority=1)
+            waiting, sample = self._batches.take_sample()
+            self._submit(partial(self._on_surveyed, waiting), survey, self._job, sample, priority=1)
         elif video := self._batches.take_portions(self.workers):
             self._submit_batch(partial(self._on_portions, video), [Shard.of([video])])
         elif stills := self._batches.take_stills(self.workers):
@@ -140,9 +139,8 @@ class Runner:
         self.total.add(listed.outcome)
 
     def _on_surveyed(self, waiting: Survey, sizes: Sizes | None) -> None:
-        self._batches.add_surveyed(shard._replace(sizes=sizes) for shard in waiting.shards)
-        if sizes:
-            self.total.surveyed.append((waiting.camera, sizes))
+        if self._batches.add_surveyed(waiting, sizes) and waiting.sizes:
+            self.total.surveyed.append((waiting.camera, waiting.sizes))
 
     def _on_split(self, result: tuple[Pending | None, Outcome]) -> None:
         pending, outcome = result

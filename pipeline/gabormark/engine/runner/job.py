@@ -165,7 +165,7 @@ class Job(ABC):
         """How many frames to survey before the work on so many of a camera's."""
         return 0
 
-    def survey(self, frame: Frame) -> Sizes:
+    def survey(self, frame: Frame) -> Sizes | None:
         """The sizes of object that the camera's frames must be searched for, going by this one."""
         raise NotImplementedError
 

@@ -16,7 +16,7 @@ from gabormark.data.archive.source import Source
 from gabormark.data.archive.stills import UnreadableSource
 from gabormark.data.cubes.reader import CubeRow
 from gabormark.data.results.content import content_of, read_content
-from gabormark.data.results.manifest import Sizes
+from gabormark.data.results.manifest import Sizes, widest
 from gabormark.engine.isolation import Fatal, Stall, watched
 from gabormark.engine.runner.job import Glance, Job, Outcome, Pending, Stepped, Stretch, Unreached, not_shared
 from gabormark.engine.runner.shards import Shard, spread
@@ -54,8 +54,8 @@ def split(job: Job, video: Pending) -> tuple[Pending | None, Outcome]:
         return None, Outcome(unreached=[_unreached(video, error, job)])
 
 
-def survey(job: Job, sample: list[Source], camera: str | None) -> Sizes | None:
-    return Reader(job).survey(sample, camera)
+def survey(job: Job, sample: list[Source]) -> Sizes | None:
+    return Reader(job).survey(sample)
 
 
 class Reader:
@@ -107,26 +107,26 @@ class Reader:
         spans, camera = plan(), self._archive.camera_of(name)
         sizes = None
         if count := job.sample_size(camera, sum(len(span.wanted()) for span in spans), of_video=True):
-            sizes = self._surveyed(self._sample_of(video.source, spans, count), camera, name)
+            sizes = self._surveyed(self._sample_of(video.source, spans, count), name)
             self.outcome.surveyed += [(camera, sizes)] if sizes else []
         if admitted.done and admitted.total != len(spans):  # another release cut it otherwise
             admitted = admitted._replace(done=frozenset(), goes_on=False)
         return admitted._replace(portions=spans, total=len(spans), sizes=sizes)
 
-    def survey(self, sample: list[Source], camera: str | None) -> Sizes | None:
+    def survey(self, sample: list[Source]) -> Sizes | None:
         def frames() -> Iterator[Frame]:
             for source in sample:
                 with suppress(storage.StorageError, OSError):  # it is met again when it is scored
                     yield self._still_frame(source, self._fetched(source, None))
 
-        return self._surveyed(frames(), camera, "stills")
+        return self._surveyed(frames(), "stills")
 
-    def _surveyed(self, frames: Iterable[Frame], camera: str | None, name: str) -> Sizes | None:
-        found = []
+    def _surveyed(self, frames: Iterable[Frame], name: str) -> Sizes | None:
+        sizes = None
         for number, frame in enumerate(frames):
             with suppress(Fatal), _blaming_file(f"survey {number} {name}", self._job.timeout):
-                found += [] if frame.error else [self._job.survey(frame)]
-        return (min(each[0] for each in found), max(each[1] for each in found)) if found else None
+                sizes = sizes if frame.error else widest(sizes, self._job.survey(frame))
+        return sizes
 
     def _sample_of(self, source: Source, spans: list["Span"], count: int) -> Iterator[Frame]:
         chosen = spread(spans, count)

@@ -3,6 +3,7 @@
 import pickle
 import time
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from itertools import chain, groupby
 from typing import NamedTuple, TypeVar
 
@@ -39,12 +40,15 @@ class Shard(NamedTuple):
         return [each._replace(sizes=self.sizes) for each in sources] if self.sizes else sources
 
 
-class Survey(NamedTuple):
-    """Shards of one camera that wait for a look at a sample of its stills."""
+@dataclass
+class Survey:
+    """Shards of one camera that wait for a look at a sample of its stills, which several tasks may share."""
 
     camera: str | None
-    sample: list[Source]
+    sample: list[Source]  # those that no task has taken yet
     shards: list[Shard]
+    tasks: int = 0  # under way
+    sizes: Sizes | None = None  # as found so far
 
 
 class Listed(NamedTuple):

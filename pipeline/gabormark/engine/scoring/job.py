@@ -16,7 +16,16 @@ from gabormark.data.cubes.reader import CubeStore
 from gabormark.data.results import ledger, shots
 from gabormark.data.results.content import Content, version_digest
 from gabormark.data.results.journal import in_threads
-from gabormark.data.results.manifest import UNDATED, Period, Recipe, Rescore, Sizes, Sweep, model_location
+from gabormark.data.results.manifest import (
+    UNDATED,
+    Period,
+    Recipe,
+    Rescore,
+    Sizes,
+    Sweep,
+    model_location,
+    widest,
+)
 from gabormark.data.results.parts import Piece, stage_piece
 from gabormark.data.results.results import Results
 from gabormark.data.results.rows import DATASETS, ScoredFrame
@@ -130,13 +139,12 @@ class Scoring(Job):
             return 0
         return max(-(-frames // SAMPLED_ONE_IN), 0 if recorded else FIRST_SAMPLE)
 
-    def survey(self, frame: Frame) -> Sizes:
+    def survey(self, frame: Frame) -> Sizes | None:
         from gabormark.engine.scoring.finding import within
 
         model: Any = self._model()
-        least, greatest = model.sizes_for([within(self.archive.region_of(frame.camera), frame.pixels)])
-        recorded = self.surveyed.get(frame.camera or "", (least, greatest))
-        return min(least, recorded[0]), max(greatest, recorded[1])
+        sizes = model.sizes_for([within(self.archive.region_of(frame.camera), frame.pixels)])
+        return widest(sizes, self.surveyed.get(frame.camera or ""))
 
     def prepare(self) -> None:
         self._model()
