@@ -76,7 +76,7 @@ def test_a_commit_that_seemed_to_fail_may_land_later(run, archive, anywhere, tmp
     with monkeypatch.context() as patch, pytest.raises(lease.storage.StorageError, match="Conflict"):
         patch.setattr(lease.storage, "create", slow_create)
         run(archive, anywhere)
-    assert not create(*late[0]) and journal.read_manifest(anywhere).holder is None
+    assert not create(late[0][0], b"later") and journal.read_manifest(anywhere).holder is None
     summary = run(archive, anywhere)
     assert (summary.frames, summary.warnings) == (6 if lands == "never" else 0, ())
     assert len(rows_of(anywhere)) == len(rows_of(anywhere, "objects")) == 6

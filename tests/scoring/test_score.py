@@ -149,7 +149,7 @@ def test_all_that_shapes_a_row_is_in_the_lineage(run, fill, catalog, out, tmp_pa
     folder = fill(tmp_path / "a", ["gate/2026-03-01/120000.jpg"])
     run(catalog(folder), out)
     before = read_all(out)
-    with pytest.raises(UsageError, match=f"They differ in {next(iter(change))}"):
+    with pytest.raises(UsageError, match=f"differs in {next(iter(change))}"):
         run(catalog(folder, **change), out)
     assert run("@cameras", out, on_change="rescore").sources == 1
     run("@cameras", tmp_path / "fresh")

@@ -82,6 +82,16 @@ def test_a_pruned_file_that_is_moved_stays_pruned(run, fill, catalog, out, tmp_p
     prune(out, "2026-03-02")
     (folder / NAMES[0]).rename(folder / "kept.jpg")
     assert run("@cameras", out).sources == 0 and sources(out) == NAMES[1:]
+    shutil.copy2(folder / "kept.jpg", folder / "copy.jpg")
+    assert run("@cameras", out).sources == 0 and sources(out) == NAMES[1:]
+    assert not run("@cameras", out).events
+
+
+def test_a_file_that_gets_another_name_and_another_age_counts_once(run, fill, anywhere):
+    archive, out = fill(f"{anywhere}/in", ["a.jpg"]), f"{anywhere}/out"
+    run(archive, out)
+    storage.delete(f"{archive}/a.jpg")
+    assert run(fill(archive, ["done/b.jpg"]), out).sources == 0 and sources(out) == ["done/b.jpg"]
 
 
 def test_the_same_bytes_at_another_time_are_another_frame(run, fill, catalog, out, tmp_path):

@@ -20,10 +20,10 @@ class Amendment(NamedTuple):
     """What became of a source's file, and the change that records it without scoring.
 
     A source is `retired` when another recording takes its name. One that is `replaced` changes nothing here:
-    its rows go when the new ones come.
+    its rows go when the new ones come. One that is `copied` has been pruned, and stays so under both names.
     """
 
-    event: Literal["touched", "unreadable", "moved", "retired", "replaced"]
+    event: Literal["touched", "unreadable", "moved", "copied", "retired", "replaced"]
     key: ledger.Key
     homes: tuple[str, ...]  # the parts that hold it
     entry: dict[str, Any]  # new values for its entries in the ledger
@@ -37,6 +37,8 @@ def amended(tables: Tables, amendments: Sequence[Amendment]) -> Tables:
     entries = []
     for entry in ledger.entries_in(tables["ledger"]):
         if amendment := by_key.get(entry[:2]):
+            if amendment.event == "copied":
+                entries.append(entry)
             key, check = ledger.keys_of([amendment.name])[0] if amendment.name else amendment.key
             entry = entry._replace(key=key, check=check, **amendment.entry)
         entries.append(entry)

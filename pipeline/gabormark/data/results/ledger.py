@@ -19,6 +19,7 @@ Key = tuple[int, int]  # the two halves of a name's digest
 
 LOST = -1  # in place of a recipe: the source must be scored again
 MOST_LOOKALIKES = 16  # beyond these, a likeness says nothing
+_MOST_ENTRIES = 1000  # that are enough to tell so
 
 
 class Entry(NamedTuple):
@@ -136,6 +137,9 @@ class Ledger:
         )
         self._orders: dict[str, np.ndarray] = {}
 
+    def __len__(self) -> int:
+        return len(self._part)
+
     def count_sources(self) -> tuple[int, int]:
         """How many sources there are, and how many of them have been pruned."""
         key = self._columns["key"]
@@ -168,32 +172,26 @@ class Ledger:
         held = self._held(owner[chosen[owner]], entry[chosen[owner]])
         return [(sources[index], held.get(index)) for index in np.flatnonzero(chosen).tolist()]
 
-    def may_have_moved(self, sources: Sequence[Source]) -> list[bool]:
-        """Whether each is enough like a source that is held for their bytes to be worth comparing."""
-        if not self._parts:
-            return [False] * len(sources)
-        versions = self._bounds("version", _digests(source.version for source in sources)[:, 0])
-        hints = self._bounds("hint", np.array([hint_of(source) for source in sources], np.uint64))
-        return ((versions[0] < versions[1]) | (hints[0] < hints[1])).tolist()
-
     def lookalikes(self, source: Source, content: int, stamp: int) -> list[Held]:
         """The sources that this one may have been before a move.
 
         A camera with no signal writes the same bytes again and again. So a move must also have kept the
-        file's age, or else its name and whatever both paths say of the camera and the time.
+        file's age, or else whatever both paths say of the camera and the time.
         """
         columns = self._columns
         same = self._where("content", content)
         if not len(same):
             same = self._where("version", version_digest(source.version))
             same = same[columns["content"][same] == UNKNOWN]
+        if not len(same):
+            return []
         stamps = columns["stamp"][same]
         by_age = columns["modified"][same] == source.modified
-        by_name = (columns["hint"][same] == hint_of(source)) & (
-            (stamps == stamp) | (stamps == 0) | (not stamp)
-        )
-        for likely in by_age & by_name, by_age, by_name:
-            keys = np.unique(np.stack([columns[half][same[likely]] for half in ("key", "check")], 1), axis=0)
+        by_stamp = (stamps == stamp) | (stamps == 0) | (not stamp)
+        by_name = by_stamp & (columns["hint"][same] == hint_of(source))
+        for likely in by_age & by_name, by_age, by_name, by_stamp & ~columns["failed"][same]:
+            entries = same[likely][:_MOST_ENTRIES]
+            keys = np.unique(np.stack([columns[half][entries] for half in ("key", "check")], 1), axis=0)
             if 0 < len(keys) <= MOST_LOOKALIKES:
                 return list(self._held(*self._entries_of(keys)).values())
         return []

@@ -35,9 +35,10 @@ def admit(
     recipes = [entry.recipe for entry in manifest.lineage]
     differences = recipes[manifest.current].differences(use.recipe)
     if differences and on_change is None:
+        before = recipes[manifest.current]
+        now = "" if str(use.recipe) == str(before) else f", with {use.recipe},"
         raise UsageError(
-            f"{results.location} was scored by {recipes[manifest.current]}, and this run has {use.recipe}. "
-            f"They differ in {', '.join(differences)}. "
+            f"{results.location} was scored by {before}. This run{now} differs in {', '.join(differences)}. "
             "Choose --on-change keep, to keep those rows and score only new sources, or --on-change rescore."
         )
     lineage = manifest.lineage if use.recipe in recipes else (*manifest.lineage, use)

@@ -88,21 +88,19 @@ class Scoring(Job):
         )
 
     def select(self, sources: list[Source]) -> tuple[list[Pending], int]:
-        known, wanted, new = self._holdings.ledger, [], []
-        chosen = known.select(sources, recipes=(ledger.LOST, *self.rescore.recipes), failed=self.retry_failed)
+        recipes, wanted = (ledger.LOST, *self.rescore.recipes), []
+        chosen = self._holdings.ledger.select(sources, recipes=recipes, failed=self.retry_failed)
         done = len(sources) - len(chosen)
         for source, held in chosen:
             if held is None:
-                new += [source] if self._is_wanted(source) else []
+                wanted += [Pending(source)] if self._is_wanted(source) else []
             elif (is_outdated := self._is_outdated(source, held)) or not (
                 held.is_complete and held.has_version(source)
             ):
                 wanted.append(Pending(source, Filing(held, is_outdated)))
             else:
                 done += 1
-        for source, may_have_moved in zip(new, known.may_have_moved(new), strict=True):
-            wanted.append(Pending(source, Filing(may_have_moved=True) if may_have_moved else None))
-        return sorted(wanted, key=lambda pending: pending.source.name), done
+        return wanted, done
 
     def admit(
         self, pending: Pending, content: Content, glance: Callable[[], Glance], outcome: Outcome
@@ -240,5 +238,5 @@ class Scoring(Job):
 
 
 def _filing(pending: Pending) -> Filing:
-    """A source that is plainly new has none."""
+    """A new source has none until its bytes are known."""
     return pending.filing or Filing()

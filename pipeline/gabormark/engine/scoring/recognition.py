@@ -23,11 +23,10 @@ _SAME_START = timedelta(seconds=1)
 
 
 class Filing(NamedTuple):
-    """How a source's new rows go into the results. The first three are known from the listing."""
+    """How a source's new rows go into the results. The first two are known from the listing."""
 
     held: Held | None = None  # the rows that they replace, or go on from
     is_outdated: bool = False  # whether those must be replaced though the bytes are the same
-    may_have_moved: bool = False
     content: int = UNKNOWN
     origin: int = 0
 
@@ -70,11 +69,9 @@ class Holdings:
         source, filing = pending.source, pending.filing._replace(content=content.whole)
         held, origin = filing.held, digest(source.name, content.opening)
         if held is None:
-            if filing.may_have_moved and self._record_move(source, content.whole, outcome):
+            if self.ledger and self._record_move(source, content.whole, outcome):
                 return None
-            while filing.may_have_moved and self.ledger.has_origin(
-                origin
-            ):  # a copy has come back to its name
+            while self.ledger and self.ledger.has_origin(origin):  # a copy has come back to its name
                 origin += 1
             return pending._replace(filing=filing._replace(origin=origin))
         entry = held.entries[0]
@@ -128,17 +125,18 @@ class Holdings:
         stamp = stamp_digest(self._archive, source.name)
         gone = {}
         for held in self.ledger.lookalikes(source, content, stamp):
-            if all(entry.emptied for entry in held.entries):  # its name is known no more
+            if all(entry.emptied for entry in held.entries):  # its name is known no more, so it may be there
                 gone[""] = held
             elif (rows := self._rows_of(held)) and not self._still_holds(rows.name, source, content, held):
                 gone[rows.name] = held
         if not gone:
             return False
-        held = gone[max(gone, key=lambda name: SequenceMatcher(None, name, source.name).ratio())]
+        held = gone[name := max(gone, key=lambda name: SequenceMatcher(None, name, source.name).ratio())]
         changes = {"version": version_digest(source.version), "hint": hint_of(source)}
         if stamp and held.content != UNKNOWN and stamp != held.entries[0].stamp:
             changes["recipe"] = LOST  # the new path gives it another camera or time
-        _amend(outcome, "moved", held, source.name, Period.of(self._archive, [source.name]), **changes)
+        period = Period.of(self._archive, [source.name])
+        _amend(outcome, "moved" if name else "copied", held, source.name, period, **changes)
         return True
 
     def _still_holds(self, name: str, copy: Source, content: int, held: Held) -> bool:
