@@ -35,6 +35,8 @@ LONGEST_WAIT = 0.5
 
 # The real command, with short batches and frequent commits, so that kills meet every phase.
 CLIENT = f"""
+import dask
+dask.config.set({{"distributed.comm.timeouts.connect": "5s"}})  # for which it seeks a dead scheduler
 from gabormark.commands.cli import main
 from gabormark.engine.runner import batches, dispatch
 from gabormark.engine.scoring import job
@@ -66,6 +68,7 @@ class Site:
         self.address = f"tcp://127.0.0.1:{port}"
         self._scheduler = self._stack.enter_context(servers.dask_scheduler(port))
         self._workers = [self._stack.enter_context(servers.dask_worker(self.address)) for _ in range(2)]
+        servers.wait_until(lambda: servers.is_listening(port), "the Dask scheduler")
 
     def start_client(self, model: Path, archive: str, out: str) -> None:
         """Returns once the client holds the lease, since a kill before that would test nothing."""

@@ -22,6 +22,10 @@ def pytest_configure(config):
     # Set before any test, so that every process a test starts knows the server, and reaches no other.
     config.stash[S3_PORT] = servers.free_port()
     servers.use_s3_at(config.stash[S3_PORT])
+    # Dask's watch on itself would cost each idle process 3% of a core.
+    os.environ["DASK_DISTRIBUTED__WORKER__PROFILE__ENABLED"] = "False"
+    os.environ["DASK_DISTRIBUTED__ADMIN__TICK__INTERVAL"] = "1s"
+    os.environ["DASK_DISTRIBUTED__ADMIN__SYSTEM_MONITOR__INTERVAL"] = "5s"
 
 
 def _forbid_skip(report, config):
@@ -68,20 +72,23 @@ def scheduler():
         yield address
 
 
+@pytest.fixture(scope="session", autouse=True)
+def s3_process(request, tmp_path_factory, pytestconfig):
+    """It is slow to wake, so it starts while other tests run."""
+    is_needed = any("s3_bucket" in test.fixturenames or "s3" in test.name for test in request.session.items)
+    if not (is_needed and servers.find_tool("weed")):
+        yield None
+        return
+    with servers.s3_process(tmp_path_factory.mktemp("s3"), pytestconfig.stash[S3_PORT]) as process:
+        yield process
+
+
 @pytest.fixture(scope="session")
-def s3_bucket(tmp_path_factory, pytestconfig):
+def s3_bucket(s3_process, pytestconfig):
     if not servers.find_tool("weed"):
         pytest.skip("SeaweedFS (`weed`) is not installed; .ci/run installs it.")
-    with servers.s3_server(tmp_path_factory.mktemp("s3"), pytestconfig.stash[S3_PORT]) as bucket:
-        yield bucket
-
-
-@pytest.fixture(scope="session", autouse=True)
-def _s3_started_early(request):
-    """SeaweedFS 4.18 holds back writes for 15 s, whatever its flags. Other tests can run meanwhile."""
-    is_needed = any({"s3_bucket", "anywhere"} & set(test.fixturenames) for test in request.session.items)
-    if is_needed and servers.find_tool("weed"):
-        request.getfixturevalue("s3_bucket")
+    assert s3_process, "A test that asks for S3 while it runs must have s3 in its name."
+    return servers.s3_bucket(pytestconfig.stash[S3_PORT])
 
 
 @pytest.fixture

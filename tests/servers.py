@@ -79,6 +79,12 @@ def use_s3_at(port):
 @contextmanager
 def s3_server(folder, port):
     """SeaweedFS with one bucket, whose URL it yields. Call `use_s3_at(port)` first."""
+    with s3_process(folder, port):
+        yield s3_bucket(port)
+
+
+def s3_process(folder, port):
+    """For its first 15 seconds, it holds back all but the smallest writes."""
     credentials = [{"accessKey": ACCESS_KEY, "secretKey": SECRET_KEY}]
     identity = {"name": "test", "credentials": credentials, "actions": ["Admin", "Read", "Write", "List"]}
     (folder / "s3.json").write_text(json.dumps({"identities": [identity]}))
@@ -91,10 +97,13 @@ def s3_server(folder, port):
         *("-s3", f"-s3.port={port}", "-s3.port.iceberg=0", f"-s3.config={folder / 's3.json'}"),
         *("-master.telemetry=false", "-master.volumeSizeLimitMB=1024", "-volume.max=30"),
     ]
-    with running(command, folder / "log", cwd=folder):
-        wait_until(lambda: is_listening(port), "SeaweedFS")
-        wait_until(_makes_bucket, f"SeaweedFS's first write (see {folder / 'log'})")
-        yield f"s3://{BUCKET}"
+    return running(command, folder / "log", cwd=folder)
+
+
+def s3_bucket(port):
+    wait_until(lambda: is_listening(port), "SeaweedFS")
+    wait_until(_makes_bucket, "SeaweedFS's first write")
+    return f"s3://{BUCKET}"
 
 
 def _makes_bucket():

@@ -209,8 +209,8 @@ def test_what_cannot_be_mended_is_counted_and_keeps_its_other_rows(run, archive,
     assert len(rows_of(out, "objects")) == 6
 
 
-def test_a_scheduled_run_finishes_an_interrupted_rescore(run, archive, out, monkeypatch, undisturbed):
-    run(archive, out)
+def test_a_scheduled_run_finishes_an_interrupted_rescore(run, archive, anywhere, monkeypatch, undisturbed):
+    run(archive, out := anywhere)
     with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
         patch.setattr(publisher.Publisher, "commit", lambda *_: 1 / 0)
         run(archive, out, top_k=1, on_change="rescore")

@@ -47,7 +47,8 @@ def test_a_video_that_crashes_keeps_its_other_frames(run, archive, out):
     assert list(errors(out)) == [*(("crash.mp4", frame) for frame in range(25, 40)), ("odd_header.mp4", 0)]
 
 
-def test_a_passing_storage_error_is_retried(run, archive, out):
+def test_a_passing_storage_error_is_retried(run, archive, anywhere):
+    out = anywhere
     write_video(archive / "clip.mp4", 45)
     for name in "2.jpg", "clip.mp4":
         (archive / f"{name}.fault").write_text("StorageError")

@@ -16,7 +16,7 @@ from gabormark.data.results.results import open_results
 from gabormark.data.results.shots import read_shot
 from gabormark.engine.scoring import job
 from gabormark.sample.video import RATE, Pass, encoded, render_video
-from tests.scoring.reading import read_all, rows_of
+from tests.scoring.reading import files_of, read_all, rows_of
 
 MIDNIGHT = datetime(2026, 3, 2, tzinfo=UTC)
 SECONDS = 4
@@ -153,9 +153,9 @@ def test_a_burst_of_stills_is_a_track_and_a_lone_still_is_another(run, catalog, 
 
 
 def test_a_run_that_dies_before_linking_or_loses_its_tracks_is_mended(
-    run, catalog, out, tmp_path, monkeypatch
+    run, catalog, anywhere, tmp_path, monkeypatch
 ):
-    archive = catalog(write(tmp_path / "a", files()))
+    archive, out = catalog(write(tmp_path / "a", files())), anywhere
     run(archive, tmp_path / "undisturbed")
     commit = publisher.Publisher.commit
     with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
@@ -164,8 +164,9 @@ def test_a_run_that_dies_before_linking_or_loses_its_tracks_is_mended(
     assert not rows_of(out, "tracks")
     run(archive, out)
     assert read_all(out) == read_all(tmp_path / "undisturbed")
-    for file in (tmp_path / "results/tracks").glob("2026*"):
-        file.unlink()
+    for name in files_of(out, "tracks"):
+        storage.delete(f"{out}/tracks/{name}")
     assert run(archive, out).sources == 0
     assert read_all(out) == read_all(tmp_path / "undisturbed")
-    assert duckdb.sql(f"select count(*) from '{out}/tracks/*.parquet' where moving").fetchall() == [(2,)]
+    moving = duckdb.sql(f"select count(*) from '{tmp_path}/undisturbed/tracks/*.parquet' where moving")
+    assert moving.fetchall() == [(2,)]
