@@ -316,3 +316,9 @@ def test_a_car_at_an_eighth_of_the_light_is_noticed():
     ((left, top, right, bottom),) = boxes_around(changed_cells(cells[0], cells[20]), HEIGHT, WIDTH)
     assert left < crossing(20).real - 40 < right - 80 and top < crossing(20).imag - 12 < bottom - 24
     assert not changed_cells(cells[0], cells[7]).any()
+
+
+def test_a_car_that_jumps_out_of_reach_is_searched_for_at_once(model):
+    places = [60 + 60j] * 8 + [330 + 180j] * 2 + [60 + 180j] * 8
+    frames, _ = tracked(model, [picture(n, {1: place}) for n, place in enumerate(places)], rate=100)
+    assert [len(frame.tracklets) for frame in frames] == [1] * len(places)

@@ -110,15 +110,19 @@ class Trail:
 
 
 class Follower:
-    """Fills in the sightings of one shot's pictures."""
+    """Fills in the sightings of one shot's pictures. `lost` has the sizes of the objects that were sure in
+    the picture before the last, and could not be followed from there.
+    """
 
     def __init__(self, examiner: Examiner) -> None:
         self._examiner, self._threshold = examiner, examiner.model.calibration.threshold
         self._trails: list[Trail] = []
         self._interval = 0.0
+        self.lost: list[float] = []
 
     def advance(self, pictures: Sequence[Picture], search: Search | None, interval: float) -> None:
         """Deal with the last of the pictures. The others are those before it, `interval` seconds apart."""
+        self.lost = []
         if not (search or self._trails):
             return
         picture, self._interval = pictures[-1], interval
@@ -136,6 +140,13 @@ class Follower:
             self._record(trail := Trail(observation.sighting), trail, picture, observation.sighting)
         for trail in [trail for trail in picture.sightings if trail.was_sure and trail not in traced]:
             self._trace_back(trail, pictures)
+        before = pictures[-2].sightings if len(pictures) > 1 else {}
+        self.lost = [
+            trail.latest.size
+            for trail, sighting in before.items()
+            if sighting.probability >= self._threshold
+            and not (trail in picture.sightings and picture.sightings[trail].probability >= _WORTH_FOLLOWING)
+        ]
         known = dict.fromkeys([*picture.sightings, *self._trails])
         alive = [trail for trail in known if _is_alive(trail, picture)]
         self._trails = sorted(alive, key=lambda trail: not trail.believed)

@@ -6,7 +6,7 @@ from math import log
 import numpy as np
 
 from gabormark.method.tracking.patches import resemblance
-from gabormark.method.tracking.records import End, Track, velocity
+from gabormark.method.tracking.records import End, Path, Track, velocity
 
 HIDDEN_SECONDS = 3.0  # the longest that a moving object may be out of sight
 STILL_SECONDS = 900.0  # and one that does not move
@@ -91,10 +91,11 @@ def _cost(track: Track, tracklet: Track, slack: float) -> float | None:
         alike = resemblance(track.end.thumbnail, tracklet.start.thumbnail)
         settled = track.moving is False and _is_resting(tracklet.start)
         return 2 - alike if alike >= (_SAME_STILL if settled else _SAME_WAITING) else None
-    known = [each / size for each in map(velocity, (track.end.path, tracklet.start.path)) if each is not None]
-    miss = min((_miss(move, each, gap, slack) for each in known), default=None)
-    if miss is None:
-        miss = abs(move) / (_LEEWAY + _BLIND_LEEWAY_A_SECOND * min(gap + slack, 1))
+    paths = track.end.path, tracklet.start.path
+    misses = [_miss(move, speed / size, gap, slack) for speed in map(velocity, paths) if speed is not None]
+    if not misses or any(_may_be_repeated(path) for path in paths):
+        misses.append(abs(move) / (_LEEWAY + _BLIND_LEEWAY_A_SECOND * min(gap + slack, 1)))
+    miss = min(misses)
     if miss > _MOST_FACTOR or growth > _GROWTH + _GROWTH_A_SECOND * min(gap, 1):
         return None
     alike = resemblance(track.end.thumbnail, tracklet.start.thumbnail)
@@ -102,6 +103,12 @@ def _cost(track: Track, tracklet: Track, slack: float) -> float | None:
         return None
     factor = float(np.interp(alike, _RESEMBLANCES, _FACTORS))
     return miss / _MOST_FACTOR + growth / 2 + (1 - alike) + gap / 20 if miss < factor else None
+
+
+def _may_be_repeated(path: Path) -> bool:
+    """Whether it seems to stand still, for too short a time to be sure."""
+    is_short = 0 < abs(path[0].seconds - path[-1].seconds) <= _REPEAT_SECONDS
+    return is_short and abs(path[0].centre - path[-1].centre) < _SAME_PLACE * path[0].size / 4
 
 
 def _miss(move: complex, speed: complex, gap: float, slack: float) -> float:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 Key = tuple[str, int, int]  # the source, frame and number of a track's first object
 
 _SCORES_KEPT = 3
-_MOST_LOG_ODDS = 5.0
+_MOST_LOG_ODDS, _UNSEEN_LOG_ODDS = 5.0, -3.0
 _BEST_SHARE = 0.75  # of the judgement that rests on the best scores; the rest is on the mean of all
 _FLICKER_SECONDS, _STILL_FLICKER_SECONDS = 0.13, 0.25
 _BEYOND_DOUBT = 0.95
@@ -85,17 +85,19 @@ class Evidence(NamedTuple):
         best = tuple(sorted(self.best + other.best, reverse=True)[:_SCORES_KEPT])
         return Evidence(best, self.scores + other.scores, self.total + other.total)
 
-    def probability(self, interval: float | None) -> float:
-        """That the object is real, for frames `interval` seconds apart. A missing score counts as the worst.
+    def probability(self, interval: float | None, shown: float = 1.0) -> float:
+        """That the object is real, for frames `interval` seconds apart, if this share have `shown` it.
 
-        The best scores weigh most, since every pass has frames that are far off or half hidden.
+        The best scores weigh most, since every pass has frames that are far off or half hidden. A missing
+        one of those counts as the worst.
         """
         needed = scores_needed(interval)
         best = sum((*self.best, *[-_MOST_LOG_ODDS] * needed)[:needed]) / needed
-        return 1 / (1 + exp(-_BEST_SHARE * best - (1 - _BEST_SHARE) * self.total / max(self.scores, 1)))
+        mean = shown * self.total / max(self.scores, 1) + (1 - shown) * _UNSEEN_LOG_ODDS
+        return 1 / (1 + exp(-_BEST_SHARE * best - (1 - _BEST_SHARE) * mean))
 
-    def convinces(self, interval: float | None, least: float = 0.5) -> bool:
-        return self.scores >= scores_needed(interval) and self.probability(interval) >= least
+    def convinces(self, interval: float | None) -> bool:
+        return self.scores >= scores_needed(interval) and self.probability(interval) >= 0.5
 
 
 def scores_needed(interval: float | None) -> int:
@@ -174,7 +176,11 @@ class Track(NamedTuple):
 
     @property
     def probability(self) -> float:
-        return self.evidence.probability(self.interval)
+        """A moving object's frames with no row count against it. A still one may have gone unrecorded."""
+        if not (self.interval and self.moving):
+            return self.evidence.probability(self.interval)
+        seconds = self.end.path[0].seconds - self.start.path[0].seconds + self.interval
+        return self.evidence.probability(self.interval, min(self.frames * self.interval / seconds, 1))
 
     @property
     def reported(self) -> bool:
@@ -186,7 +192,8 @@ class Track(NamedTuple):
         if self.interval is None or self.interval >= _LONE_INTERVAL:
             return self.interval is None or self.evidence.convinces(self.interval)
         seconds, least = (_FLICKER_SECONDS, _LEAST_MOVING) if self.moving else (_STILL_FLICKER_SECONDS, 0.5)
-        return self.frames * self.interval >= seconds and self.evidence.convinces(self.interval, least)
+        is_long_enough = self.frames * self.interval >= seconds
+        return is_long_enough and self.evidence.convinces(self.interval) and self.probability >= least
 
     @property
     def distance(self) -> float:

@@ -82,9 +82,10 @@ class Schedule:
                 due = number
         return self._search(self._bands[:due], cells) if due else None
 
-    def last(self, cells: np.ndarray) -> Search | None:
-        """What is left to search in a shot's last frame."""
-        return self._search(self._bands, cells) if self._bands[-1].frames else None
+    def now(self, cells: np.ndarray, size: float = 0.0) -> Search | None:
+        """What is left to search in the latest frame, for objects from about this size up."""
+        bands = self._bands[: 1 + sum(band.model.sizes[0] > size for band in self._bands)]
+        return self._search(bands, cells) if bands[-1].frames else None
 
     def _search(self, bands: list[_Band], cells: np.ndarray) -> Search | None:
         changed = changed_cells(bands[-1].cells, cells)

@@ -107,10 +107,12 @@ class _Backlog:
         interval = self._shot.interval or USUAL_INTERVAL
         self._pictures.append(self._shot.picture)
         self._follower.advance(self._pictures, self._schedule.next(self._shot.cells, interval), interval)
+        if self._follower.lost and (search := self._schedule.now(self._shot.cells, min(self._follower.lost))):
+            self._follower.advance(self._pictures, search, interval)
         return [self._rows(self._pictures.popleft())] if len(self._pictures) >= self._most else []
 
     def finish(self) -> list[Tracked]:
-        if search := self._schedule.last(self._shot.cells):
+        if search := self._schedule.now(self._shot.cells):
             self._follower.advance(self._pictures, search, self._shot.interval or USUAL_INTERVAL)
         return [self._rows(picture) for picture in self._pictures]
 
