@@ -31,7 +31,7 @@ def bytetrack(clips: dict) -> list[dict]:
     from trackers.utils.iou import BIoU, IoU
 
     measures, outcomes = {"IoU": IoU(), "buffered IoU": BIoU(buffer_ratio=1.0)}, []
-    for measure, buffer, activation, frames in product(measures, (30, 90), (0.5, 0.7, 0.9), (2, 3)):
+    for measure, buffer, activation, frames in product(measures, (30, 90), (0.5, 0.8, 0.9, 0.95), (2, 4)):
         settings = {
             "lost_track_buffer": buffer,
             "track_activation_threshold": activation,

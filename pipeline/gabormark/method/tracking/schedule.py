@@ -16,7 +16,7 @@ from gabormark.method.tracking.change import boxes_around, changed_cells, moved_
 _BANDS = ((1, 1 / 8, 2.4), (2, 1 / 16, 1.55), (4, 0.0, 1.0))
 _BEAT_SECONDS = 0.18
 _CALM_BEAT = 1 / 3  # what a beat counts for if nothing moved fast
-_WHOLE_SECONDS = 10.0  # between searches of everything, which find what changed too faintly to be noticed
+_WHOLE_SECONDS = 30.0  # between searches of everything, which find what changed too faintly to be noticed
 
 
 class Search(NamedTuple):
