@@ -1,5 +1,6 @@
 """The job of `cubes`: compute each frame's cube, and stage it as a chunk."""
 
+import os
 import uuid
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterator
@@ -83,7 +84,7 @@ class Storing(Job):
                 if cube:
                     if len(writing) == WRITES_AT_ONCE:
                         writing.popleft().result()
-                    writing.append(behind.submit(storage.write_bytes, chunk, _chunk_of(cube.response)))
+                    writing.append(behind.submit(_write_chunk, chunk, cube.response))
                 width, height = cube.frame_size if cube else self._size_in_header(source)
                 origin = frame.offset_seconds, frame.camera, frame.time
                 row = CubeRow(
@@ -102,6 +103,11 @@ class Storing(Job):
         return 0, 0
 
 
-def _chunk_of(response: np.ndarray) -> Any:
+def _write_chunk(location: str, response: np.ndarray) -> None:
     """Zarr's uncompressed chunk is the array's little-endian bytes. `tobytes` would copy them."""
-    return np.ascontiguousarray(response, "<c8").reshape(-1).view(np.uint8).data
+    data: Any = np.ascontiguousarray(response, "<c8").reshape(-1).view(np.uint8).data
+    storage.write_bytes(location, data)
+    if hasattr(os, "posix_fadvise") and not storage.is_url(location):
+        # The next chunk then gets these pages, which is quicker, and the system keeps its cache.
+        with storage.open_file(location) as file:
+            os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
