@@ -13,7 +13,7 @@ import typer
 
 from gabormark.commands.options import COMMANDS
 from gabormark.commands.record import Argument, Field, Record, fields_of, help_of, with_signature
-from gabormark.engine.imports import hide_pandas
+from gabormark.engine.start_up import quicken_imports
 from gabormark.errors import GabormarkError, UsageError, check_system
 
 _JSON = Parameter(
@@ -129,5 +129,5 @@ def _program_options(
 
 
 def main() -> None:
-    hide_pandas()
+    quicken_imports()
     run_program(app)

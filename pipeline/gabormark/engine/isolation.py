@@ -18,8 +18,8 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from typing import Any
 
-from gabormark.engine.imports import hide_pandas
 from gabormark.engine.processes import start_python, stop_python, take_standard_output
+from gabormark.engine.start_up import quicken_imports
 from gabormark.errors import GabormarkError
 
 DEATHS_TO_BLAME_A_STEP = 2  # one may be an operator's kill, or another program's hunger for memory
@@ -147,7 +147,7 @@ def serve() -> None:
                 requests.put(pickle.load(parent))
         os._exit(0)
 
-    hide_pandas()
+    quicken_imports()
     for timer in signal.SIGALRM, signal.SIGPROF:
         signal.signal(timer, signal.SIG_DFL)
     threading.Thread(target=listen, daemon=True).start()

@@ -13,6 +13,7 @@ import threading
 from collections.abc import Callable
 from contextlib import suppress
 
+from gabormark.engine.start_up import quicken_imports
 from gabormark.engine.task import ONE_THREAD
 from gabormark.errors import GabormarkError
 
@@ -108,6 +109,7 @@ class WorkerProcesses:
 def serve() -> None:
     """In the child: be a worker until standard input closes."""
     parent = take_standard_output()
+    quicken_imports()
     import dask
     from distributed import Worker
 
