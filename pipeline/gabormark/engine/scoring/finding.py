@@ -88,7 +88,7 @@ class Finding:
         grey, is_still = frame.pixels if self._recipe.each_frame else frame.luma, self._is_still
         value = {"width": grey.shape[1], "height": grey.shape[0]}
         if is_still:
-            value["checksum"] = zlib.crc32(grey[::4, ::4].tobytes())
+            value["checksum"] = zlib.crc32(grey[::8, ::8].tobytes())
         # A still with no time can be in no track but its own, so its tracks are made here.
         name = marked(*self._source) if is_still and frame.time is None else NAMELESS
         moment = Moment(name, frame.index, frame.offset_seconds, frame.time)
