@@ -24,6 +24,7 @@ from prefect.settings import (
     temporary_settings,
 )
 
+from gabormark.engine.start_up import quicken_imports
 from gabormark.errors import GabormarkError
 
 
@@ -61,6 +62,7 @@ def prefect_server() -> Iterator[None]:
 
 
 def _serve(descriptor: int) -> None:
+    quicken_imports()
     import uvicorn
     from prefect.server.api.server import create_app
 
@@ -72,6 +74,7 @@ def _serve(descriptor: int) -> None:
 
     threading.Thread(target=end_with_parent, daemon=True).start()
     server.run([socket.socket(fileno=descriptor)])
+    os._exit(0)  # The run waits for this, and Python would take a second to tidy up.
 
 
 if __name__ == "__main__":

@@ -1,5 +1,6 @@
 """The `gabormark` command. A command's module is imported only when it runs, to keep --help quick."""
 
+import gc
 import json
 import signal
 import sys
@@ -72,6 +73,8 @@ def run_program(app: Callable[[], Any]) -> None:
     except GabormarkError as error:
         typer.echo(f"Error: {error}", err=True)
         sys.exit(2 if isinstance(error, UsageError) else 1)
+    finally:
+        gc.freeze()  # or Python would search all that was imported for garbage as it ends
 
 
 def _for_typer(field: Field) -> Parameter:
