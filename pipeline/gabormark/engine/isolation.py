@@ -16,15 +16,17 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
+from hashlib import blake2b
 from typing import Any
 
+from gabormark.data import storage
 from gabormark.engine.processes import start_python, stop_python, take_standard_output
 from gabormark.engine.start_up import quicken_imports
 from gabormark.errors import GabormarkError
 
 DEATHS_TO_BLAME_A_STEP = 2  # one may be an operator's kill, or another program's hunger for memory
 DEATHS_OUTSIDE_STEPS = 4
-_LONGEST_STEP_NAME = 1 << 14
+_NO_STEP = bytes(8)  # a step is known by a digest of this length
 _TOO_LONG = "it ran past the time limit (--timeout)"
 
 
@@ -58,24 +60,25 @@ class Child:
 
     def run(self, call: bytes) -> bytes:
         """Run a call from `pack`, which must be safe to repeat. `unpack` reads the outcome."""
-        deaths: Counter[str] = Counter()
-        fatal: dict[str, str] = {}
+        deaths: Counter[bytes] = Counter()
+        fatal: dict[bytes, str] = {}
         while True:
             if self._process is None:
-                self._trace = tempfile.TemporaryFile()  # noqa: SIM115 - it lives as long as the process
-                self._trace.truncate(_LONGEST_STEP_NAME)
+                with storage.explained("write", tempfile.gettempdir()):
+                    self._trace = tempfile.TemporaryFile()  # noqa: SIM115 - it lives as long as the process
+                    os.write(self._trace.fileno(), _NO_STEP)
                 self._process = start_python(serve, self._trace.fileno())
             with suppress(OSError, EOFError, pickle.UnpicklingError):
                 pickle.dump((call, fatal, self._trace.fileno()), self._process.stdin)
                 self._process.stdin.flush()
                 return pickle.load(self._process.stdout)
             cause = _cause(self._process.wait())
-            step = os.pread(self._trace.fileno(), _LONGEST_STEP_NAME, 0).partition(b"\0")[0].decode()
+            step = os.pread(self._trace.fileno(), len(_NO_STEP), 0)
             self.close()
             deaths[step] += 1
-            if step and deaths[step] == DEATHS_TO_BLAME_A_STEP:
+            if step != _NO_STEP and deaths[step] == DEATHS_TO_BLAME_A_STEP:
                 fatal[step] = cause
-            if deaths[""] == DEATHS_OUTSIDE_STEPS:
+            if deaths[_NO_STEP] == DEATHS_OUTSIDE_STEPS:
                 raise GabormarkError(
                     f"A scoring process keeps dying, and no file is to blame: {cause}. "
                     "Check the worker's memory and its log."
@@ -109,7 +112,7 @@ def _cause(status: int) -> str:
 @dataclass
 class _Watch:
     trace: Any = None  # a mapped file that names the step in progress, and outlives this process
-    fatal: dict[str, str] = field(default_factory=dict)
+    fatal: dict[bytes, str] = field(default_factory=dict)
 
 
 _watch = _Watch()
@@ -121,10 +124,10 @@ def watched(step: str, seconds: float, *, reads: bool = False) -> Iterator[None]
 
     A step that `reads` from storage raises `Stall`, unless it used a core for half of the time.
     """
-    if cause := _watch.fatal.get(step):
+    digest = blake2b(step.encode(), digest_size=len(_NO_STEP)).digest()
+    if cause := _watch.fatal.get(digest):
         raise (Stall if reads and cause == _TOO_LONG else Fatal)(cause)
-    name = step.encode() + b"\0"
-    _watch.trace[: len(name)] = name
+    _watch.trace[:] = digest
     signal.setitimer(signal.ITIMER_REAL, seconds)
     if reads:
         signal.setitimer(signal.ITIMER_PROF, seconds / 2)
@@ -134,12 +137,12 @@ def watched(step: str, seconds: float, *, reads: bool = False) -> Iterator[None]
         signal.setitimer(signal.ITIMER_REAL, 0)
         if reads:
             signal.setitimer(signal.ITIMER_PROF, 0)
-        _watch.trace[0] = 0
+        _watch.trace[:] = _NO_STEP
 
 
 def serve() -> None:
     """In the child: answer calls until standard input closes, and then end at once."""
-    requests: queue.SimpleQueue[tuple[bytes, dict[str, str], int]] = queue.SimpleQueue()
+    requests: queue.SimpleQueue[tuple[bytes, dict[bytes, str], int]] = queue.SimpleQueue()
 
     def listen() -> None:
         with suppress(EOFError, pickle.UnpicklingError), os.fdopen(0, "rb") as parent:
