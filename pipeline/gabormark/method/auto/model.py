@@ -21,6 +21,7 @@ from gabormark.method.mixtures.confidence import Confidence
 from gabormark.method.models.findings import CANDIDATE, OBJECT, Findings
 from gabormark.method.models.model import EvidenceMaps, Model
 from gabormark.method.shapes.alignment import as_points, misfits
+from gabormark.method.shapes.geometry import SIZE_STEP, SMALLEST_RADIUS
 
 Sizes = tuple[float, float]  # the least and the greatest length of an object, in pixels
 
@@ -60,9 +61,14 @@ class Look:
         """Its mean landmarks, (landmarks,), of unit radius."""
         return self.detector.layout.mean[: self.detector.layout.landmarks]
 
-    def sized(self, least: float, greatest: float) -> "Look":
-        screen, length = self.detector.screen, self.detector.layout.length
-        screen = screen.through(screen.window.covering(least / length, greatest / length))
+    def radius_of(self, length: float) -> float:
+        return max(length / self.detector.layout.length, SMALLEST_RADIUS)
+
+    def sized(self, least: float, greatest: float, step: float) -> "Look":
+        """For these lengths, on a ladder of sizes that has a sheet of this `step`."""
+        screen = self.detector.screen
+        rung = screen.window.at_sizes(np.array([step * screen.window.radius]))
+        screen = screen.through(rung.covering(self.radius_of(least), self.radius_of(greatest)))
         return replace(self, detector=replace(self.detector, screen=screen))
 
 
@@ -124,7 +130,9 @@ class AutoModel(Model):
         """The same model, searching for objects of these lengths in pixels."""
         if (least, greatest) == self.sizes:
             return self
-        looks = tuple(look.sized(least, greatest) for look in self.looks)
+        # The finest step decides the cost, so the looks' common ladder starts where the least size needs it.
+        step = min(look.radius_of(least) / look.detector.screen.window.radius for look in self.looks)
+        looks = tuple(look.sized(least, greatest, step * SIZE_STEP**0.5) for look in self.looks)
         return replace(self, looks=looks, wider_sizes=self.all_sizes)
 
     def sizes_for(self, greys: Iterable[np.ndarray]) -> Sizes:

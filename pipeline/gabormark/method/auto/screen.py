@@ -61,7 +61,7 @@ class DetectionWindow:
         return float(sizes.min() / SIZE_STEP**0.5), float(sizes.max() * SIZE_STEP**0.5)
 
     def covering(self, least: float, greatest: float) -> "DetectionWindow":
-        """For other radii. The sizes stay on the same ladder, so that those kept find what they found."""
+        """For other radii, on the same ladder of sizes."""
         first = floor(log(max(least, SMALLEST_RADIUS) / self.radii[0], SIZE_STEP) + _SLACK)
         end = max(first + 1, ceil(log(greatest / self.radii[0], SIZE_STEP) - _SLACK))
         return self.at_sizes(abs(self.poses).min() * SIZE_STEP ** np.arange(first, end))
@@ -130,14 +130,6 @@ class Screen:
     def __call__(self, pyramid: Pyramid) -> Proposals:
         return Screens((self,))(pyramid)[0]
 
-    def best(self, found: Sequence[Peaks], places: int) -> Proposals:
-        """Of the peaks among so many places."""
-        _, scores, centres, steps = map(np.concatenate, zip(_NO_PEAKS, *found, strict=True))
-        scores += self.template[-1]
-        count = self.peak_count(places, int(np.count_nonzero(scores > self.threshold)))
-        best = (-scores).argsort(kind="stable")[:count]
-        return Proposals(centres.take(best), steps.take(best) * self.window.radius, scores.take(best))
-
     def through(self, window: DetectionWindow) -> "Screen":
         """The same template, for other poses."""
         return self if window is self.window else replace(self, window=window)
@@ -167,15 +159,49 @@ class Screens:
             for sheet in plan_sheets(self._search, bottom - top, right - left):
                 channels = dense.channels(sheet.draw(pyramid, corner), self.screens[0].window.contrast_floor)
                 for number, screen in enumerate(self.screens):
-                    wanted = _within(sheet.steps, screen.window)
-                    if wanted.any():
+                    if wanted := _places_within(sheet, screen.window):
                         peaks = screen.peaks(sheet, channels)
-                        if not wanted.all():
+                        if wanted < sheet.places.sum():
                             kept = _within(peaks.steps, screen.window)
                             peaks = Peaks(*(values[kept] for values in peaks))
                         found[number].append(peaks._replace(centres=peaks.centres + corner))
-                        places[number] += int(sheet.places[wanted].sum()) * screen.window.turns
-        return list(map(Screen.best, self.screens, found, places))
+                        places[number] += wanted * screen.window.turns
+        return self._best(
+            [Peaks(*map(np.concatenate, zip(_NO_PEAKS, *own, strict=True))) for own in found], max(places)
+        )
+
+    def _best(self, found: list[Peaks], places: int) -> list[Proposals]:
+        """The looks share one count of peaks, which goes to those that score best."""
+        scores = [
+            peaks.scores + screen.template[-1] for peaks, screen in zip(found, self.screens, strict=True)
+        ]
+        passing = sum(
+            np.count_nonzero(own > screen.threshold) for own, screen in zip(scores, self.screens, strict=True)
+        )
+        best = _highest(np.concatenate(scores), self.screens[0].peak_count(places, int(passing)))
+        proposals, first = [], 0
+        for peaks, own, screen in zip(found, scores, self.screens, strict=True):
+            rows = best[(best >= first) & (best < first + len(own))] - first
+            proposals.append(
+                Proposals(peaks.centres[rows], peaks.steps[rows] * screen.window.radius, own[rows])
+            )
+            first += len(own)
+        return proposals
+
+
+def _highest(scores: np.ndarray, count: int) -> np.ndarray:
+    """The indices of the best, in order. It is quicker to sort only those."""
+    rows = (
+        np.flatnonzero(scores >= np.partition(scores, -count)[-count])
+        if count < len(scores)
+        else np.arange(len(scores))
+    )
+    return rows[(-scores[rows]).argsort(kind="stable")[:count]]
+
+
+@lru_cache(maxsize=2048)
+def _places_within(sheet: Sheet, window: DetectionWindow) -> int:
+    return int(sheet.places[_within(sheet.steps, window)].sum())
 
 
 def _within(steps: np.ndarray, window: DetectionWindow) -> np.ndarray:

@@ -20,12 +20,10 @@ from gabormark.method.models.workspace import Shelf, Workspace
 
 _START_SHIFT = 0.11
 _START_POSE = 0.11 + 0.12j  # in log size, and in radians
-_NOISE = (
-    0.6  # of the errors that a stage starts from, added again to keep it from learning only the usual ones
-)
+_NOISE = 0.25  # of a stage's starting errors, added again so that it learns more than the usual ones
 _RIDGE = 0.025  # for 100 objects
 _LEAST_RIDGE = 0.002
-_CLIPS = (np.inf, 3.0, 1.5, 1.0, 0.6, 0.4)  # in median errors: for the first stages, and then for the rest
+_CLIPS = (np.inf, 3.0, 2.0, 1.5, 1.2, 1.0)  # in median errors: for the first stages, and then for the rest
 _LOCAL_SHARE = 0.7  # of a move that comes from the nearest probes alone,
 _LOCAL_BELOW = 0.3  # in stages finer than this wavelength
 _NEAR_PROBES = 5

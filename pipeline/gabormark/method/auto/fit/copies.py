@@ -15,7 +15,7 @@ from gabormark.method.shapes.alignment import as_points
 _SURROUNDINGS = 1.25  # radii around the landmarks
 _SHARP_RADII = 45.0, 65.0  # pixels, at which the finest filters still have all their detail
 _SMALL_RADII = 15.0, 50.0
-_WARP, _WARP_SPACING = 0.04, 0.7  # radii
+_WARP, _WARP_SPACING = 0.055, 0.7  # radii
 _OTHER_SURROUNDS, _OWN_GAIN, _CUT = 0.4, 0.4, 0.12  # shares of the degraded copies
 _BARE, _GRATED = 0.45, 0.25  # shares of the erased copies
 _MOST_CUT = 0.3  # of the object's extent

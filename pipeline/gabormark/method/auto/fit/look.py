@@ -21,13 +21,8 @@ from gabormark.method.models.workspace import Workspace
 
 # How many views each part learns from, and the share of each kind of copy among them.
 _REGRESSION_VIEWS = 12_000  # unless that is under 2 or over 300 of each object
-_REGRESSION = {
-    Kind.PLAIN: 0.35,
-    Kind.WARPED: 0.3,
-    Kind.OCCLUDED: 0.1,
-    Kind.DEGRADED: 0.18,
-    Kind.REVERSED: 0.07,
-}
+_REGRESSION = {Kind.OCCLUDED: 0.1, Kind.DEGRADED: 0.13, Kind.REVERSED: 0.04}  # the rest are plain or warped
+_WARPED_OBJECTS = 30  # warped copies count as this many more, so they matter where labels are few
 _CLASSIFIER_VIEWS = 2400
 _CLASSIFIER = {
     Kind.PLAIN: 0.42,
@@ -67,7 +62,9 @@ def fit_look(
     mirror = helpful_mirror(objects, regression, descriptors[len(descriptors) // 2], effort)
     twin = mirror if rotation <= _MIRRORS_UP_TO else None
     count = int(np.clip(effort * _REGRESSION_VIEWS, 2 * objects.count, 300 * objects.count))
-    stages = regression.cascade(descriptors, objects.views(count, mirror, _REGRESSION), random)
+    sharp, warped = 1 - sum(_REGRESSION.values()), _WARPED_OBJECTS / (_WARPED_OBJECTS + objects.count)
+    shares = {Kind.PLAIN: sharp * (1 - warped), Kind.WARPED: sharp * warped} | _REGRESSION
+    stages = regression.cascade(descriptors, objects.views(count, mirror, shares), random)
     scenes = scene_batches(objects.batches, effort, _CLASSIFIER[Kind.REVERSED], random)
     views = objects.views(samples, twin, _CLASSIFIER)
     screens = fit_screens(window, layout, views, scenes, effort, draw_seed(random), workspace)
