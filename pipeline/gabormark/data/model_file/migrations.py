@@ -42,7 +42,7 @@ _ADDED_TO_1: dict[str, Document] = {
     "Look": {"kind": "descriptor", "shape_gain": 50.0},
     "Stencil": {"reach": 2.3, "energy_mix": [0.8, 0.2, 0.3]}
     | {"magnitude_gain": 1.5, "slope_gain": 2.25, "slope_floor": 0.45},
-    "Visibility": {"energy_floor": 0.02, "energy_gain": 0.7},
+    "Visibility": {"context": None, "context_weights": None, "energy_floor": 0.02, "energy_gain": 0.7},
 }
 _RENAMED_FROM_1 = {"chain": "detector", "look": "descriptor", "standard_bank": "bank", "kind": "method"}
 

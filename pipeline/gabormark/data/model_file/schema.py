@@ -89,7 +89,9 @@ KINDS = {
     "restarts": _kind(detector.Restarts, "doubtful most shifts sizes"),
     "suppression": _kind(suppression.Suppression, "most_voters temperature agreement runners_up_apart"),
     "appearance": _kind(appearance.Appearance, "stencil mixtures background"),
-    "visibility": _kind(appearance.Visibility, "stencil weights energy_floor energy_gain"),
+    "visibility": _kind(
+        appearance.Visibility, "stencil weights context context_weights energy_floor energy_gain"
+    ),
     "calibration": _kind(Calibration, "slope intercept threshold"),
     # Banks and densities.
     "bank": _kind(bank.Bank, "highest_frequency frequency_count orientation_count spacing gamma eta"),

@@ -5,6 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
+from gabormark.method.auto.cascade import Descriptor
 from gabormark.method.gabor.jets import normalise
 from gabormark.method.gabor.sparse import Stencil, jets
 from gabormark.method.gabor.view import View
@@ -56,16 +57,24 @@ class Visibility:
 
     What hides a landmark may be flatter or busier than it. So beside the stencil's features stands each
     octave's e = energy_gain · (ln(energy + energy_floor) − the mean of that over the landmarks), and |e|.
+    A textured cover can look like the landmark, but spoils the probes around it. So `context_weights`,
+    (landmarks, features), add a term from the `context` descriptor.
     """
 
     stencil: Stencil
     weights: np.ndarray
+    context: Descriptor | None
+    context_weights: np.ndarray | None
     energy_floor: float = 0.02
     energy_gain: float = 0.7
 
     def __call__(self, view: View, points: np.ndarray, poses: np.ndarray) -> np.ndarray:
         """Whether each of the points, (N, landmarks), can be seen."""
-        return (self.features(view, points, poses) * self.weights.T).sum(axis=1) > 0
+        odds = (self.features(view, points, poses) * self.weights.T).sum(axis=1)
+        if self.context and self.context_weights is not None:
+            shapes = (points @ self.context.layout.carry).astype(np.complex64)
+            odds += self.context(view, shapes)[0] @ self.context_weights.T
+        return odds > 0
 
     def features(self, view: View, points: np.ndarray, poses: np.ndarray) -> np.ndarray:
         """(N, features, landmarks), of which the last is one."""

@@ -125,7 +125,10 @@ class Regression:
         moves = np.zeros(wanted.T.shape, np.float32)
         local = _LOCAL_SHARE if descriptor.stencil.wavelengths[0] < _LOCAL_BELOW else 0.0
         for landmark in range(self.layout.landmarks if local else 0):
-            near, rows = _near_features(descriptor, landmark), slice(2 * landmark, 2 * landmark + 2)
+            near, rows = (
+                near_features(descriptor, landmark, _NEAR_PROBES),
+                slice(2 * landmark, 2 * landmark + 2),
+            )
             moves[rows, near] = local * _solved(gram[np.ix_(near, near)], wanted[near, rows])
         return moves + (1 - local) * _solved(gram, wanted)
 
@@ -137,11 +140,11 @@ def _solved(gram: np.ndarray, wanted: np.ndarray) -> np.ndarray:
     return np.ascontiguousarray(cho_solve(factor, wanted, check_finite=False).T)
 
 
-def _near_features(descriptor: Descriptor, landmark: int) -> np.ndarray:
+def near_features(descriptor: Descriptor, landmark: int, probes: int) -> np.ndarray:
     """The columns of the jets at the probes nearest to a landmark, and of the whole shape."""
     layout = descriptor.layout
     near = np.zeros(len(layout.probes), bool)
-    near[abs(layout.mean[layout.probes] - layout.mean[landmark]).argsort()[:_NEAR_PROBES]] = True
+    near[abs(layout.mean[layout.probes] - layout.mean[landmark]).argsort()[:probes]] = True
     jets = np.tile(near, descriptor.stencil.features_a_point)
     return np.flatnonzero(np.append(jets, np.ones(descriptor.size - len(jets), bool)))
 

@@ -31,7 +31,7 @@ _CLASSIFIER = {
     Kind.DEGRADED: 0.27,
     Kind.REVERSED: 0.08,
 }
-_VISIBILITY = {Kind.PLAIN: 0.25, Kind.WARPED: 0.2, Kind.OCCLUDED: 0.55}
+_VISIBILITY = {Kind.PLAIN: 0.1, Kind.WARPED: 0.1, Kind.DEGRADED: 0.15, Kind.OCCLUDED: 0.65}
 _NETWORK_VIEWS = 18_000
 _NETWORK = {
     Kind.PLAIN: 0.1,
@@ -82,6 +82,6 @@ def fit_look(
     patches += workspace.map(
         patches_of_views, jobs, patch, draw_seed(random), workspace.shelf, description="Drawing patches"
     )
-    views = objects.views(samples, mirror, _VISIBILITY)
+    views = objects.views(2 * samples, mirror, _VISIBILITY)
     visibility = fit_visibility(detectors, views, draw_seed(random), workspace)
     return [Look(detector, confidences, visibility) for detector in detectors], patches

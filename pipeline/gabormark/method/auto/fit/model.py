@@ -32,8 +32,8 @@ from gabormark.method.shapes.symmetry import other_hand
 FEWEST_OBJECTS = 5
 
 _COPIES = {
-    Kind.WARPED: 1800,
-    Kind.OCCLUDED: 1000,
+    Kind.WARPED: 1600,
+    Kind.OCCLUDED: 2000,
     Kind.DEGRADED: 3200,
     Kind.REVERSED: 1000,
     Kind.ERASED: 2200,

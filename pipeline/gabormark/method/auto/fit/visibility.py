@@ -8,43 +8,50 @@ import numpy as np
 from gabormark.method.auto.appearance import Visibility
 from gabormark.method.auto.detector import Detector
 from gabormark.method.auto.fit.augmentation import Augmented
-from gabormark.method.auto.fit.cascade import starting_shapes
+from gabormark.method.auto.fit.cascade import near_features, starting_shapes
 from gabormark.method.auto.fit.crops import read_crops
 from gabormark.method.auto.fit.logistic import NO_FOLD, Examples, fit_logistic
 from gabormark.method.models.workspace import Shelf, Workspace
 
 _PENALTY = 0.005
-_VISIBLE_ODDS = 2.5  # in log odds: a landmark is more often seen than occluded
+_VISIBLE_ODDS = 2.0  # in log odds: a landmark is more often seen than occluded
+_NEAR_PROBES = 6
 
 
 def fit_visibility(
     detectors: Sequence[Detector], views: Sequence[Augmented], seed: int, workspace: Workspace
 ) -> Visibility:
-    finest = detectors[0].stages[-1].descriptor.stencil
+    finest, context = detectors[0].stages[-1].descriptor.stencil, detectors[0].stages[-3].descriptor
     stencil = replace(finest, wavelengths=(*finest.wavelengths, 2 * finest.wavelengths[-1]))
-    untrained = Visibility(stencil, np.empty(0))
+    untrained = Visibility(stencil, np.empty(0), context, np.empty(0))
     jobs = [(part, detectors[part.fold]) for part in views]
-    parts = list(
-        workspace.map(_sample, jobs, untrained, seed, workspace.shelf, description="Covering landmarks")
+    sampled = workspace.map(
+        _sample, jobs, untrained, seed, workspace.shelf, description="Occluding landmarks"
     )
-    hidden = np.concatenate([part.hidden for part in views])
-    jobs_by_landmark = [
-        (np.concatenate([part[..., landmark] for part in parts]), own)
-        for landmark, own in enumerate(hidden.T)
+    own, around = map(np.concatenate, zip(*sampled, strict=True))
+    hidden = np.concatenate([part.hidden for part in views]).T
+    near = [near_features(context, landmark, _NEAR_PROBES)[:-1] for landmark in range(len(hidden))]
+    by_landmark = [
+        (np.hstack([around[:, columns], own[..., landmark]]), hidden[landmark])
+        for landmark, columns in enumerate(near)
     ]
-    return Visibility(
-        stencil, np.stack(list(workspace.map(_fit, jobs_by_landmark, description="Visibility")))
-    )
+    weights = np.stack(list(workspace.map(_fit, by_landmark, description="Visibility")))
+    context_weights = np.zeros((len(hidden), context.size), np.float32)
+    np.put_along_axis(context_weights, np.array(near), weights[:, : len(near[0])], axis=1)
+    return Visibility(stencil, weights[:, len(near[0]) :], context, context_weights)
 
 
-def _sample(job: tuple[Augmented, Detector], visibility: Visibility, seed: int, shelf: Shelf) -> np.ndarray:
-    """The features where the cascade ends, and not at the labels: a cover draws its landmark astray."""
+def _sample(
+    job: tuple[Augmented, Detector], visibility: Visibility, seed: int, shelf: Shelf
+) -> tuple[np.ndarray, np.ndarray]:
+    """The features where the cascade ends, and not at the labels: an occlusion draws its landmark astray."""
     views, detector = job
     layout, view = detector.layout, views.into(read_crops(shelf, views.batch))
     shapes = starting_shapes(views, layout, np.random.default_rng([seed, views.batch]), 0.5)
     for stage in detector.stages[1:]:
         shapes = stage(view, shapes)[0]
-    return visibility.features(view, shapes[:, : layout.landmarks], layout.fit(shapes)[1])
+    own = visibility.features(view, shapes[:, : layout.landmarks], layout.fit(shapes)[1])
+    return own, detector.stages[-3].descriptor(view, shapes)[0]
 
 
 def _fit(job: tuple[np.ndarray, np.ndarray]) -> np.ndarray:
