@@ -30,7 +30,7 @@ _ADDED_TO_1: dict[str, Document] = {
     "Chain": {
         "kind": "detector",
         "network": None,
-        "restarts": {"kind": "restarts", "doubtful": [-5.0, 15.0], "most": 3}
+        "restarts": {"kind": "restarts", "doubtful": [-5.0, 15.0], "promising": -1e9, "most": 3}
         | {"shifts": [0.0, 0.0, 0.0, 0.2, -0.2], "sizes": [1.0, 1.15, 0.87, 1.0, 1.0]},
         "suppression": {"kind": "suppression", "most_voters": 16, "temperature": 2.5}
         | {"agreement": 0.15, "runners_up_apart": 0.2},
@@ -39,6 +39,7 @@ _ADDED_TO_1: dict[str, Document] = {
         "peak_count": {"kind": "peak_count", "fewest": 16, "places_a_peak": 170}
         | {"peaks_a_root": 0.6, "most_times": 8}
     },
+    "Stage": {"floor": -1e9},
     "Look": {"kind": "descriptor", "shape_gain": 50.0},
     "Stencil": {"reach": 2.3, "energy_mix": [0.8, 0.2, 0.3]}
     | {"magnitude_gain": 1.5, "slope_gain": 2.25, "slope_floor": 0.45},
@@ -54,7 +55,12 @@ def _from_1(document: Document) -> Document:
         model["looks"] = [{"kind": "look"} | parts]
         ratio = min(0.05 * len(model["landmarks"]), 0.5)
         detector["scoring"] = {"kind": "scoring", "linear": 1.0, "ratio": ratio, "most_gain": 16 * ratio}
-        detector["scoring"] |= {"most_places": 32_767, "ratio_limits": [-4.0, 16.0]}
+        detector["scoring"] |= {
+            "most_places": 32_767,
+            "sure": 0.0,
+            "sure_odds": 0.0,
+            "ratio_limits": [-4.0, 16.0],
+        }
         detector["appearance"]["stencil"]["contrast_floor"] = 0.25
     return {"version": 2, "engine": _ENGINE_1, "model": model}
 

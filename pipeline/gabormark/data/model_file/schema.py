@@ -71,14 +71,14 @@ KINDS = {
     "detector": _kind(
         detector.Detector, "screen stages descriptor verifier network appearance scoring restarts suppression"
     ),
-    "scoring": _kind(detector.Scoring, "linear ratio most_gain most_places ratio_limits"),
+    "scoring": _kind(detector.Scoring, "linear ratio most_gain most_places sure sure_odds ratio_limits"),
     "network_verifier": _kind(network.NetworkVerifier, "patch network"),
     "patch": _kind(network.Patch, "mean middle axis half columns rows contrast most_gain contrast_floor"),
     "network": _kind(network.Network, "layers biases"),
     "screen": _kind(screen.Screen, "window template threshold peak_count"),
     "window": _kind(screen.DetectionWindow, "radius cells insets poses all_round contrast_floor"),
     "peak_count": _kind(screen.PeakCount, "fewest places_a_peak peaks_a_root most_times"),
-    "stage": _kind(cascade.Stage, "descriptor moves verifier threshold share"),
+    "stage": _kind(cascade.Stage, "descriptor moves verifier threshold share floor"),
     "descriptor": _kind(cascade.Descriptor, "stencil layout shape_gain"),
     "stencil": _kind(
         sparse.Stencil,
@@ -86,7 +86,7 @@ KINDS = {
         "reach energy_mix magnitude_gain slope_gain slope_floor",
     ),
     "layout": _kind(layout.Layout, "mean carry probes"),
-    "restarts": _kind(detector.Restarts, "doubtful most shifts sizes"),
+    "restarts": _kind(detector.Restarts, "doubtful promising most shifts sizes"),
     "suppression": _kind(suppression.Suppression, "most_voters temperature agreement runners_up_apart"),
     "appearance": _kind(appearance.Appearance, "stencil mixtures background"),
     "visibility": _kind(

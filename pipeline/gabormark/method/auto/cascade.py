@@ -1,6 +1,7 @@
 """Stages of linear regression from the jets at a shape's points to a better shape, coarse to fine."""
 
 from dataclasses import dataclass
+from math import ceil
 
 import numpy as np
 
@@ -39,7 +40,7 @@ class Stage:
     """`moves`, (2 · landmarks, features), gives each landmark's correction in the object's own axes.
 
     A stage with a `verifier`, (features,), also scores the shapes. It passes on the best `share` of the
-    screen's peaks, and all that score above `threshold`.
+    screen's peaks, as far as they score above `floor`, and all that score above `threshold`.
     """
 
     descriptor: Descriptor
@@ -47,6 +48,7 @@ class Stage:
     verifier: np.ndarray | None = None
     threshold: float = 0.0
     share: float = 1.0
+    floor: float = 0.0
 
     def __post_init__(self) -> None:
         if self.moves.shape != (2 * self.descriptor.layout.landmarks, self.descriptor.size):
@@ -58,6 +60,12 @@ class Stage:
         moved = shapes.copy()
         _move(features, self.moves, self.descriptor.layout.carry, poses, moved)
         return moved, features
+
+    def survivors(self, scores: np.ndarray, peaks: int, fewest: int) -> int:
+        """How many of the shapes with these scores go on. The floor stops none of the `fewest` best."""
+        hopeful = max(fewest, int(np.count_nonzero(scores > self.floor)))
+        passing = int(np.count_nonzero(scores > self.threshold))
+        return min(len(scores), max(passing, min(ceil(self.share * peaks), hopeful)))
 
 
 @compiled

@@ -1,7 +1,6 @@
 """From the screen's proposals to constellations: refine while pruning, verify, and keep each object once."""
 
 from dataclasses import dataclass, field
-from math import ceil
 from typing import NamedTuple
 
 import numpy as np
@@ -15,6 +14,7 @@ from gabormark.method.auto.suppression import Suppression
 from gabormark.method.gabor.view import View
 
 _BLOCK = 64  # shapes described at once, which keeps their features in the cache
+_KEPT_FOR_FEWEST = 3  # shapes that are not given up, for each constellation that is wanted in any case
 
 
 class _Refined(NamedTuple):
@@ -37,14 +37,21 @@ class Constellations(NamedTuple):
 class Restarts:
     """A shape that started far off may have stopped short, so refining starts again at and around it.
 
-    This is done for the `most` best places whose score lies in the `doubtful` range. Each new start is
-    moved along the object by one of `shifts`, in radii, and enlarged by the matching one of `sizes`.
+    This is done for the `most` best places whose linear score lies in the `doubtful` range, and whose full
+    score is above `promising`. Each new start is moved along the object by one of `shifts`, in radii, and enlarged by the matching one of `sizes`.
     """
 
-    doubtful: tuple[float, float] = (-5.0, 15.0)
-    most: int = 3
+    doubtful: tuple[float, float] = (-6.0, 12.0)
+    promising: float = -1.0
+    most: int = 2
     shifts: tuple[float, ...] = (0.0, 0.0, 0.0, 0.2, -0.2)
     sizes: tuple[float, ...] = (1.0, 1.15, 0.87, 1.0, 1.0)
+
+    def doubtful_among(self, places: np.ndarray, linear_scores: np.ndarray, scores: np.ndarray) -> list[int]:
+        low, high = self.doubtful
+        return places[(low < linear_scores) & (linear_scores < high) & (scores > self.promising)][
+            : self.most
+        ].tolist()
 
 
 @dataclass(frozen=True)
@@ -52,14 +59,17 @@ class Scoring:
     """A constellation's score is `linear` times its linear score, plus the network's log odds, plus `ratio`
     times the mean of the landmarks' log-likelihood ratios, each held within `ratio_limits`.
 
-    The last two cost most, so they are skipped where even a gain of `most_gain` would be too little, and for
-    all but the `most_places` best of those that fall short without them.
+    The last two cost most. So places are dropped if even `most_gain` from them would be too little, and all
+    but the `most_places` best of those that fall short without them. From a linear score of `sure` up, the
+    network is not asked, and counts as `sure_odds`.
     """
 
-    linear: float
-    ratio: float
-    most_gain: float
-    most_places: int
+    linear: float = 0.2
+    ratio: float = 0.0
+    most_gain: float = 3.5
+    most_places: int = 4
+    sure: float = 18.0
+    sure_odds: float = 4.5
     ratio_limits: tuple[float, float] = (-4.0, 16.0)
 
 
@@ -78,7 +88,7 @@ class Detector:
     verifier: np.ndarray
     network: NetworkVerifier | None
     appearance: Appearance
-    scoring: Scoring
+    scoring: Scoring = Scoring()
     restarts: Restarts = Restarts()
     suppression: Suppression = field(default_factory=Suppression)
 
@@ -97,16 +107,15 @@ class Detector:
         other places make the number up to `total`.
         """
         layout, tried = self.layout, self.layout.placed(proposals.centres, proposals.poses)
-        refined = self._refine(view, tried, proposals.scores, len(tried))
+        refined = self._refine(view, tried, proposals.scores, len(tried), _KEPT_FOR_FEWEST * fewest)
         shapes, best = self._places(refined, least_score, fewest)
-        low, high = self.restarts.doubtful
-        if doubtful := [index for index in best.tolist() if low < refined.scores[index] < high]:
-            refined = self._restart(view, refined, doubtful[: self.restarts.most], len(tried))
+        scores = self._scores(view, shapes, refined.scores[best])
+        if doubtful := self.restarts.doubtful_among(best, refined.scores[best], scores):
+            refined = self._restart(view, refined, doubtful, len(tried))
             shapes, best = self._places(refined, least_score, fewest)
-        shapes = self.suppression.with_runners_up(layout, shapes, tried, total)
-        found = self._constellations(view, shapes, refined.scores.take(best))
-        _sort(len(best), *found)
-        return found
+            scores = self._scores(view, shapes, refined.scores[best])
+        _sort(len(scores), scores, shapes)
+        return self._constellations(self.suppression.with_runners_up(layout, shapes, tried, total), scores)
 
     def follow(self, view: View, points: np.ndarray) -> Constellations:
         """A constellation for each of the expected ones, (N, landmarks), in their order."""
@@ -117,7 +126,7 @@ class Detector:
                 scores = features @ stage.verifier
         # No peak led here, so the screen counts as it would for a weak object.
         scores += self.descriptor(view, shapes)[0] @ self.verifier + self.screen.threshold
-        return self._constellations(view, shapes, scores)
+        return self._constellations(shapes, self._scores(view, shapes, scores))
 
     def _places(self, refined: _Refined, least_score: float, fewest: int) -> tuple[np.ndarray, np.ndarray]:
         """The shape of each place that is worth scoring in full, and the index of its best refined one."""
@@ -128,17 +137,24 @@ class Detector:
         count = max(fewest, sure + scoring.most_places)
         return shapes[:count], best[:count]
 
-    def _constellations(self, view: View, shapes: np.ndarray, linear_scores: np.ndarray) -> Constellations:
-        """The first of the shapes have the `linear_scores`."""
-        points, poses = shapes[:, : self.layout.landmarks].copy(), self.layout.fit(shapes)[1]
-        count, scores = len(linear_scores), np.full(len(shapes), -np.inf, np.float32)
-        scores[:count] = self.scoring.linear * linear_scores
-        if count and self.network:
-            scores[:count] += self.network(view, self.layout, shapes[:count])
-        if count and self.scoring.ratio:
-            ratios = self.appearance(view, points[:count], poses[:count])[1]
-            scores[:count] += self.scoring.ratio * ratios.clip(*self.scoring.ratio_limits).mean(axis=1)
-        return Constellations(scores, points, poses)
+    def _scores(self, view: View, shapes: np.ndarray, linear_scores: np.ndarray) -> np.ndarray:
+        scoring, layout = self.scoring, self.layout
+        scores = scoring.linear * linear_scores
+        if self.network:
+            odds, unsure = np.full_like(scores, scoring.sure_odds), linear_scores < scoring.sure
+            if unsure.any():
+                odds[unsure] = self.network(view, layout, shapes[unsure])
+            scores += odds
+        if scoring.ratio and len(shapes):
+            ratios = self.appearance(view, shapes[:, : layout.landmarks], layout.fit(shapes)[1])[1]
+            scores += scoring.ratio * ratios.clip(*scoring.ratio_limits).mean(axis=1)
+        return scores
+
+    def _constellations(self, shapes: np.ndarray, scores: np.ndarray) -> Constellations:
+        """The first of the shapes have the `scores`."""
+        padded = np.full(len(shapes), -np.inf, np.float32)
+        padded[: len(scores)] = scores
+        return Constellations(padded, shapes[:, : self.layout.landmarks].copy(), self.layout.fit(shapes)[1])
 
     def _restart(self, view: View, refined: _Refined, doubtful: list[int], peaks: int) -> _Refined:
         centres, poses = (fitted[:, None] for fitted in self.layout.fit(refined.shapes[doubtful]))
@@ -150,7 +166,9 @@ class Detector:
         _sort(len(joined.scores), *joined)
         return joined
 
-    def _refine(self, view: View, shapes: np.ndarray, screen_scores: np.ndarray, peaks: int) -> _Refined:
+    def _refine(
+        self, view: View, shapes: np.ndarray, screen_scores: np.ndarray, peaks: int, fewest: int = 0
+    ) -> _Refined:
         """Move and sort the shapes in place. Returns those that last through every stage."""
         alive = len(shapes)
         scores = np.zeros(alive, np.float32)
@@ -159,10 +177,9 @@ class Detector:
                 shapes[block], features = stage(view, shapes[block])
                 if stage.verifier is not None:
                     scores[block] = features @ stage.verifier
-            if stage.verifier is not None:
+            if stage.verifier is not None and alive:
                 _sort(alive, scores, shapes, screen_scores)
-                passing = int(np.count_nonzero(scores[:alive] > stage.threshold))
-                alive = min(alive, max(ceil(stage.share * peaks), passing))
+                alive = stage.survivors(scores[:alive], peaks, fewest)
         for block in _blocks(alive):
             scores[block] += self.descriptor(view, shapes[block])[0] @ self.verifier + screen_scores[block]
         _sort(alive, scores, shapes, screen_scores)

@@ -12,20 +12,20 @@ from gabormark.method.auto.chirality import doubled, folded, in_mirrored_half, r
 from gabormark.method.auto.detections import Detections
 from gabormark.method.auto.detector import Constellations, Detector
 from gabormark.method.auto.ranking import ranked
-from gabormark.method.auto.screen import Box, Screens
-from gabormark.method.auto.suppression import rivals
+from gabormark.method.auto.screen import Box, Proposals, Screens
+from gabormark.method.auto.suppression import lies_on, rivals
 from gabormark.method.gabor.bank import Bank
 from gabormark.method.gabor.pyramid import Pyramid
 from gabormark.method.gabor.view import View
 from gabormark.method.mixtures.confidence import Confidence
 from gabormark.method.models.findings import CANDIDATE, OBJECT, Findings
 from gabormark.method.models.model import EvidenceMaps, Model
-from gabormark.method.shapes.alignment import as_points, misfits
 from gabormark.method.shapes.geometry import SIZE_STEP, SMALLEST_RADIUS
 
 Sizes = tuple[float, float]  # the least and the greatest length of an object, in pixels
 
 _SPARE_SHAPES = 2  # beyond K, since some of their points fall outside the frame
+_CERTAIN = 0.99
 _SURE = 0.9  # the probability of an object that widens the sizes searched
 _MAP_PLACES = 300_000
 
@@ -176,12 +176,19 @@ class AutoModel(Model):
         if boxes is not None and self.two_handed:
             boxes = [*boxes, *((2 * width - x1, y0, 2 * width - x0, y1) for x0, y0, x1, y1 in boxes)]
         least = self.calibration.threshold if least_probability is None else least_probability
-        least_score = self.calibration.score_of(least)
-        searched = {
-            number: self.looks[number].detector(frame.view, proposals, least_score, fewest, total)
-            for number, proposals in enumerate(self._screens(frame.view.pyramid, boxes))
-            if len(proposals.scores)
+        least_score, sure_score = map(self.calibration.score_of, (least, _CERTAIN))
+        proposed = {
+            look: own for look, own in enumerate(self._screens(frame.view.pyramid, boxes)) if len(own.scores)
         }
+        searched: dict[int, Constellations] = {}
+        for look in sorted(proposed, key=lambda look: -proposed[look].scores[0]):
+            # The likeliest look goes first, and the others leave alone what it is certain of.
+            proposals = proposed[look]
+            for scores, points, poses in searched.values():
+                taken = lies_on(proposals.centres, points[scores > sure_score], poses[scores > sure_score])
+                proposals = Proposals(*(values[~taken.any(axis=1)] for values in proposals))
+            wanted = (0, 0) if searched else (fewest, total)
+            searched[look] = self.looks[look].detector(frame.view, proposals, least_score, *wanted)
         found = self._detections(searched, width)
         if len(searched) > 1 or (searched and self.two_handed):
             found = found[np.argsort(-found.scores, kind="stable")]
@@ -193,10 +200,8 @@ class AutoModel(Model):
         """A detection for each expected object, (N, landmarks) complex, in their order, with no search."""
         width = frame.grey.shape[1]
         hands = [points, reflected(points, width)] if self.two_handed else [points]
-        choices = np.zeros(len(points), int)
-        if len(hands) * len(self.looks) > 1:
-            fits = [misfits(as_points(hand), as_points(look.shape)) for hand in hands for look in self.looks]
-            choices = np.argmin(fits, axis=0)
+        shapes = np.array([look.shape for look in self.looks]).conj().T  # centred, so a product is a fit
+        choices = np.hstack([abs(hand @ shapes) for hand in hands]).argmax(axis=1)
         mirrored, looks = np.divmod(choices, len(self.looks))
         points = np.where(mirrored[:, None], hands[-1], points)
         followed = {

@@ -8,6 +8,8 @@ from gabormark.method.auto.detections import Detections
 from gabormark.method.auto.layout import Layout
 from gabormark.method.gabor.compiled import compiled
 
+_LEAST_HALF = 0.25
+
 
 @dataclass(frozen=True)
 class Suppression:
@@ -43,6 +45,17 @@ class Suppression:
         return joined[: _keep_apart(joined, *layout.fit(joined), self.runners_up_apart, len(shapes), count)]
 
 
+def lies_on(places: np.ndarray, points: np.ndarray, poses: np.ndarray, margin: float = 0.0) -> np.ndarray:
+    """Whether each place, (M,), is within `margin` radii of the box of each object's landmarks, (N, landmarks).
+
+    Returns (M, N). A box is at least `_LEAST_HALF` radii to either side, for landmarks that lie in a line.
+    """
+    centres = points.mean(axis=1)
+    offsets, own = (places[:, None] - centres) / poses, (points - centres[:, None]) / poses[:, None]
+    across, down = (abs(part).max(axis=1, initial=_LEAST_HALF) + margin for part in (own.real, own.imag))
+    return (abs(offsets.real) < across) & (abs(offsets.imag) < down)
+
+
 def rivals(found: Detections, twins_apart: float) -> np.ndarray:
     """The indices of those, best first, that show a better one's object in another look or hand.
 
@@ -51,8 +64,7 @@ def rivals(found: Detections, twins_apart: float) -> np.ndarray:
     centres, lost = found.points.mean(axis=1), np.zeros(len(found), bool)
     offsets = centres[:, None] - centres
     twins = (abs(offsets) < twins_apart * abs(found.poses)) & (found.mirrored[:, None] != found.mirrored)
-    level, own = offsets / found.poses, (found.points - centres[:, None]) / found.poses[:, None]
-    inside = (abs(level.real) < abs(own.real).max(axis=1)) & (abs(level.imag) < abs(own.imag).max(axis=1))
+    inside = lies_on(centres, found.points, found.poses)
     clashes = twins | ((inside | inside.T) & (found.looks[:, None] != found.looks))
     for index in np.flatnonzero(np.tril(clashes).any(axis=1)).tolist():
         lost[index] = (clashes[index, :index] & ~lost[:index]).any()

@@ -5,7 +5,7 @@ from functools import cache
 import cv2
 import numpy as np
 
-_SEVERE = 0.18  # of the copies are blurred twice as much as the rest may be
+_SEVERE = 0.24  # of the copies are blurred twice as much as the rest may be
 _NOISE_SIDE = 768
 
 
@@ -60,8 +60,8 @@ def _smooth_field(
 
 
 def _streak(length: float, random: np.random.Generator) -> np.ndarray:
-    """The kernel of a straight motion, more often along an axis than not."""
-    angle = random.choice([0, np.pi / 2, random.uniform(0, np.pi)]) + random.normal(0, 0.15)
+    """The kernel of a straight motion, most often a level one."""
+    angle = random.choice([0, 0, np.pi / 2, random.uniform(0, np.pi)]) + random.normal(0, 0.15)
     end = length / 2 * np.exp(1j * angle)
     across, down = int(abs(end.real)) + 1, int(abs(end.imag)) + 1
     places = (np.arange(-across, across + 1) + 1j * np.arange(-down, down + 1)[:, None]) / np.exp(1j * angle)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from gabormark.method.auto.detector import Detector, Restarts, Scoring
+from gabormark.method.auto.detector import Detector
 from gabormark.method.auto.fit.appearance import fit_appearances
 from gabormark.method.auto.fit.augmentation import Objects, draw_seed
 from gabormark.method.auto.fit.cascade import Regression, stage_descriptors
@@ -41,8 +41,6 @@ _NETWORK = {
     Kind.REVERSED: 0.1,
     Kind.ERASED: 0.32,
 }
-_SCORING = Scoring(linear=0.2, ratio=0.0, most_gain=4.0, most_places=4)
-_RESTARTS = Restarts(doubtful=(-2.0, 12.0), most=2)
 _MIRRORS_UP_TO = 50.0  # degrees of rotation, past which a mirror image might pass for the object turned
 
 
@@ -71,7 +69,7 @@ def fit_look(
     views, finest = objects.views(_CLASSIFIER_VIEWS, twin, {Kind.PLAIN: 1}), descriptors[-1]
     appearances, confidences = fit_appearances(finest.stencil, objects, views, draw_seed(random), workspace)
     detectors = [
-        Detector(screen, own, whole_descriptor(finest), np.empty(0), None, appearance, _SCORING, _RESTARTS)
+        Detector(screen, own, whole_descriptor(finest), np.empty(0), None, appearance)
         for screen, own, appearance in zip(screens, zip(*stages, strict=True), appearances, strict=True)
     ]
     views = objects.views(samples, twin, _CLASSIFIER)

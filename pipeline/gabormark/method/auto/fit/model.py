@@ -39,6 +39,7 @@ _COPIES = {
     Kind.ERASED: 2200,
 }
 _CONTRAST_FLOOR = 0.12  # of the objects' median contrast
+_LARGEST_GROUP = 2 / 3
 _SMALL = 30.0  # pixels: objects down to this length can be found, whatever was labelled
 _LARGER = 2.5  # and up to this many times the largest that is searched at first
 
@@ -158,12 +159,14 @@ def _checked_geometry(
 
 
 def _folds(images: Sequence[Labelled], geometry: Geometry, settings: Settings) -> np.ndarray:
-    """Training cannot do without them. Images stand in for groups where the objects are all of one group."""
+    """Training cannot do without them. Images stand in for groups where one group has most of the objects."""
     holding = np.unique(
         np.repeat(np.arange(len(images)), [len(image.points) for image in images])[geometry.usable]
     )
     groups = [image.group for image in images]
-    if len({groups[index] for index in holding}) < 2:
+    if np.unique([groups[index] for index in holding], return_counts=True)[1].max() > _LARGEST_GROUP * len(
+        holding
+    ):
         groups = [image.name for image in images]
     own = assign_folds([groups[index] for index in holding], settings.folds or Settings.folds, settings.seed)
     fold_of = {groups[index]: fold for index, fold in zip(holding, own, strict=True)}

@@ -11,6 +11,7 @@ from gabormark.method.auto.fit.batches import ImageBatch, TrainingImage
 from gabormark.method.auto.fit.degradation import degraded
 from gabormark.method.auto.layout import Layout
 from gabormark.method.auto.screen import DetectionWindow
+from gabormark.method.auto.suppression import lies_on
 from gabormark.method.gabor.pyramid import Pyramid
 from gabormark.method.models.workspace import ReadGrey
 from gabormark.method.shapes.geometry import SIZE_STEP
@@ -21,6 +22,7 @@ _CLUTTER_FRAMES = 40
 _MOST_PIXELS = 500_000
 _PART_SIDE = 360  # pixels
 _PART_SIZES = 5  # that are searched, from the smallest
+_CLEARANCE = 0.12  # radii around an object's landmarks
 _CLEAR_OF_DOUBT = 1.5  # radii from a label that cannot be trusted
 
 
@@ -57,15 +59,17 @@ class Scene:
             return self.is_negative(*layout.fit(shapes), tolerance)
         return self.frame.distances(shapes[:, : layout.landmarks]).min(axis=1, initial=np.inf) > tolerance
 
-    def is_clear(self, centres: np.ndarray, poses: np.ndarray) -> np.ndarray:
-        """Which poses neither lie on a labelled object nor hold one."""
+    def is_clear(self, layout: Layout, shapes: np.ndarray) -> np.ndarray:
+        """Which shapes, (N, points), neither lie on a labelled object nor hold one."""
         if self.frame is None:
-            return np.ones(len(centres), bool)
-        reach = np.maximum(abs(poses[:, None]), abs(self.frame.poses))
-        return (
-            abs(centres[:, None] - self.frame.centres)
-            > np.where(self.frame.trusted, 0.9, _CLEAR_OF_DOUBT) * reach
-        ).all(axis=1)
+            return np.ones(len(shapes), bool)
+        frame, (centres, poses) = self.frame, layout.fit(shapes)
+        on_it = lies_on(centres, frame.shapes, frame.poses, _CLEARANCE)
+        holds_it = lies_on(frame.centres, shapes[:, : layout.landmarks], poses, _CLEARANCE).T
+        in_doubt = ~frame.trusted & (
+            abs(centres[:, None] - frame.centres) < _CLEAR_OF_DOUBT * abs(frame.poses)
+        )
+        return ~(on_it | holds_it | in_doubt).any(axis=1)
 
 
 @dataclass(frozen=True, eq=False)

@@ -21,7 +21,7 @@ _LOOKALIKE = 0.15  # a quantile of the objects' scores
 # A score is mostly the network's log odds, and so means much the same in every model. Where the labels hold
 # few individuals, the held-out models are far worse than the final one, and these bounds keep it sound.
 _SLOPES, _EVEN_ODDS = (0.5, 2.0), (0.0, 4.0)
-_FALSE_ALARMS = 0.01  # a frame
+_FALSE_ALARMS = 0.015  # a frame
 _THRESHOLDS = 0.5, 0.8
 
 

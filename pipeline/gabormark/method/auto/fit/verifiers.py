@@ -25,7 +25,7 @@ _MOST_TRACED = 44  # in a scene, past the first verifier
 _RIGHT, _WRONG = 0.2, 0.3  # radii from the label, on average
 _SAME = 0.15  # radii between two shapes that teach the same
 _PENALTY = 0.002
-_BELOW_THRESHOLD = 0.15  # of the objects: the most degraded, which pass only among a stage's share
+_QUANTILES = 0.004, 0.15  # of the objects' scores, degraded ones too: a stage's floor and its threshold
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,8 +87,10 @@ def _with_verifiers(
     fitted = []
     for fold, detector in enumerate(detectors):
         stages = list(detector.stages)
-        for (index, share), (weights, threshold) in zip(shares, early, strict=False):
-            stages[index] = replace(stages[index], verifier=weights[fold], threshold=threshold, share=share)
+        for (index, share), (weights, (floor, threshold)) in zip(shares, early, strict=False):
+            stages[index] = replace(
+                stages[index], verifier=weights[fold], threshold=threshold, share=share, floor=floor
+            )
         fitted.append(replace(detector, stages=tuple(stages), verifier=final[fold]))
     return fitted
 
@@ -144,7 +146,7 @@ def _negatives(job: tuple[SceneBatch, Detector], mining: _Mining) -> tuple[_Shel
             doubtful += [scene.doubtful] * len(seen[-1][0])
             # Parts of objects are left to the linear verifiers. They would teach the network that a sharp,
             # plain object is as often wrong as right.
-            clear = shapes[scene.is_clear(*detector.layout.fit(shapes))][: None if fitted else 2]
+            clear = shapes[scene.is_clear(detector.layout, shapes)][: None if fitted else 2]
             patches.append(patch.draw(View(scene.pyramid), detector.layout, clear))
             doubtful_patches += [scene.doubtful] * len(clear)
     shelved = _Shelved(f"{mining.name}-{batch.number}", False, batch.fold, np.array(doubtful, bool))
@@ -178,8 +180,8 @@ def _hard_negatives(scene: Scene, detector: Detector, count: int) -> tuple[list[
     return [features[wrong] for features in seen], shapes[wrong]
 
 
-def _fit(verifier: int, shelved: list[_Shelved], folds: int, shelf: Shelf) -> tuple[np.ndarray, float]:
-    """Each fold's weights, and the score that every plain object reaches."""
+def _fit(verifier: int, shelved: list[_Shelved], folds: int, shelf: Shelf) -> tuple[np.ndarray, list[float]]:
+    """Each fold's weights, and the scores that nearly all objects reach, and that the plain ones do."""
     samples = Examples.joined([part.read(shelf, verifier) for part in shelved])
     weights = fit_logistic(samples, folds, _PENALTY)
-    return weights, float(np.quantile(samples.held_out(weights)[samples.positive], _BELOW_THRESHOLD))
+    return weights, np.quantile(samples.held_out(weights)[samples.positive], _QUANTILES).tolist()
