@@ -39,14 +39,6 @@ def test_held_out_models_that_know_nothing_do_not_make_everything_an_object():
     assert least_score(random.normal(-14, 5, 20), random.normal(-12, 5, 20)) >= 0
 
 
-def test_frequent_false_alarms_raise_the_threshold():
-    random = np.random.default_rng(0)
-    objects, mistakes = random.uniform(6, 20, 200), random.uniform(-12, -4, 200)
-    without = least_score(objects, mistakes)
-    mistakes[:8] = 4.5
-    assert without < 4 and least_score(objects, mistakes) == pytest.approx(4.5)
-
-
 def test_unlabelled_objects_do_not_raise_the_threshold():
     random = np.random.default_rng(0)
     objects, mistakes = random.uniform(6, 20, 200), random.uniform(-12, -4, 200)

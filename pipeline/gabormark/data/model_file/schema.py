@@ -45,7 +45,7 @@ def _kind(record: type, keys: str, **renamed: str) -> Kind:
 
 _MODEL = "landmarks shape settings two_handed accuracy fingerprint"
 KINDS = {
-    "auto_model": _kind(AutoModel, f"{_MODEL} radius looks calibration wider_sizes twins_apart"),
+    "auto_model": _kind(AutoModel, f"{_MODEL} radius looks calibration wider_sizes rivalry"),
     "paper_model": _kind(PaperModel, f"{_MODEL} shifts classifier classes", bank="standard_bank"),
     "accuracy": _kind(Accuracy, "folds images within_005 within_010 within_020 median_error objects_found"),
     # The settings that made it.
@@ -88,6 +88,7 @@ KINDS = {
     "layout": _kind(layout.Layout, "mean carry probes"),
     "restarts": _kind(detector.Restarts, "doubtful promising most shifts sizes"),
     "suppression": _kind(suppression.Suppression, "most_voters temperature agreement runners_up_apart"),
+    "rivalry": _kind(suppression.Rivalry, "twins_apart whole"),
     "appearance": _kind(appearance.Appearance, "stencil mixtures background"),
     "visibility": _kind(
         appearance.Visibility, "stencil weights context context_weights energy_floor energy_gain"

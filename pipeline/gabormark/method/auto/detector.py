@@ -38,10 +38,11 @@ class Restarts:
     """A shape that started far off may have stopped short, so refining starts again at and around it.
 
     This is done for the `most` best places whose linear score lies in the `doubtful` range, and whose full
-    score is above `promising`. Each new start is moved along the object by one of `shifts`, in radii, and enlarged by the matching one of `sizes`.
+    score is above `promising`. Each new start is moved along the object by one of `shifts`, in radii, and
+    enlarged by the matching one of `sizes`.
     """
 
-    doubtful: tuple[float, float] = (-6.0, 12.0)
+    doubtful: tuple[float, float] = (-6.0, 17.0)
     promising: float = -1.0
     most: int = 2
     shifts: tuple[float, ...] = (0.0, 0.0, 0.0, 0.2, -0.2)

@@ -1,7 +1,7 @@
 """The `auto` preset's model: it searches a frame for each look, and turns what it finds into rows."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from math import ceil
 
@@ -13,7 +13,7 @@ from gabormark.method.auto.detections import Detections
 from gabormark.method.auto.detector import Constellations, Detector
 from gabormark.method.auto.ranking import ranked
 from gabormark.method.auto.screen import Box, Proposals, Screens
-from gabormark.method.auto.suppression import lies_on, rivals
+from gabormark.method.auto.suppression import Rivalry, lies_on
 from gabormark.method.gabor.bank import Bank
 from gabormark.method.gabor.pyramid import Pyramid
 from gabormark.method.gabor.view import View
@@ -36,9 +36,9 @@ class Calibration:
     is an object.
     """
 
-    slope: float
-    intercept: float
-    threshold: float
+    slope: float = 1.0
+    intercept: float = 0.0
+    threshold: float = 0.5
 
     def __call__(self, scores: np.ndarray) -> np.ndarray:
         return 0.5 + 0.5 * np.tanh((self.slope * scores + self.intercept) / 2)
@@ -95,7 +95,7 @@ class AutoModel(Model):
     looks: tuple[Look, ...]
     calibration: Calibration
     wider_sizes: Sizes | None = None  # None if the settings fixed the sizes
-    twins_apart: float = 0.6  # radii between the centres of one object, as it is found in either hand
+    rivalry: Rivalry = field(default_factory=Rivalry)
 
     @property
     def bank(self) -> Bank:
@@ -191,9 +191,7 @@ class AutoModel(Model):
             searched[look] = self.looks[look].detector(frame.view, proposals, least_score, *wanted)
         found = self._detections(searched, width)
         if len(searched) > 1 or (searched and self.two_handed):
-            found = found[np.argsort(-found.scores, kind="stable")]
-            scored = int(np.isfinite(found.scores).sum())
-            found = found[np.delete(np.arange(len(found)), rivals(found[:scored], self.twins_apart))]
+            found = self.rivalry(found)
         return found
 
     def follow(self, frame: PreparedFrame, points: np.ndarray) -> Detections:

@@ -8,7 +8,7 @@ from gabormark.method.auto.detections import Detections
 from gabormark.method.auto.layout import Layout
 from gabormark.method.gabor.compiled import compiled
 
-_LEAST_HALF = 0.25
+_LEAST_HALF = 0.25  # radii to either side of landmarks that lie in a line
 
 
 @dataclass(frozen=True)
@@ -46,29 +46,46 @@ class Suppression:
 
 
 def lies_on(places: np.ndarray, points: np.ndarray, poses: np.ndarray, margin: float = 0.0) -> np.ndarray:
-    """Whether each place, (M,), is within `margin` radii of the box of each object's landmarks, (N, landmarks).
+    """Whether each place, (M,), is within `margin` radii of each object's landmarks' box: (M, objects)."""
+    offsets, (across, down) = (places[:, None] - points.mean(axis=1)) / poses, _half_sides(points, poses)
+    return (abs(offsets.real) < across + margin) & (abs(offsets.imag) < down + margin)
 
-    Returns (M, N). A box is at least `_LEAST_HALF` radii to either side, for landmarks that lie in a line.
+
+def _half_sides(points: np.ndarray, poses: np.ndarray) -> list[np.ndarray]:
+    """Half the width and height, in radii, of the box of each object's landmarks, (objects, landmarks)."""
+    own = (points - points.mean(axis=1, keepdims=True)) / poses[:, None]
+    return [abs(part).max(axis=1, initial=_LEAST_HALF) for part in (own.real, own.imag)]
+
+
+@dataclass(frozen=True)
+class Rivalry:
+    """One object may be found in two looks, or in both hands, and must be reported once.
+
+    It is so found if the centre of one look lies on the other, or if two hands are under `twins_apart` radii
+    apart. A part of an object often passes for a smaller look, so a probable object that is larger than the
+    others gains up to `whole` in the choice.
     """
-    centres = points.mean(axis=1)
-    offsets, own = (places[:, None] - centres) / poses, (points - centres[:, None]) / poses[:, None]
-    across, down = (abs(part).max(axis=1, initial=_LEAST_HALF) + margin for part in (own.real, own.imag))
-    return (abs(offsets.real) < across) & (abs(offsets.imag) < down)
 
+    twins_apart: float = 0.6
+    whole: float = 3.0
 
-def rivals(found: Detections, twins_apart: float) -> np.ndarray:
-    """The indices of those, best first, that show a better one's object in another look or hand.
-
-    In two looks, the centre of one lies on the other. In two hands, they are under `twins_apart` radii apart.
-    """
-    centres, lost = found.points.mean(axis=1), np.zeros(len(found), bool)
-    offsets = centres[:, None] - centres
-    twins = (abs(offsets) < twins_apart * abs(found.poses)) & (found.mirrored[:, None] != found.mirrored)
-    inside = lies_on(centres, found.points, found.poses)
-    clashes = twins | ((inside | inside.T) & (found.looks[:, None] != found.looks))
-    for index in np.flatnonzero(np.tril(clashes).any(axis=1)).tolist():
-        lost[index] = (clashes[index, :index] & ~lost[:index]).any()
-    return np.flatnonzero(lost)
+    def __call__(self, found: Detections) -> Detections:
+        """The winners, best first."""
+        found = found[np.argsort(-found.scores, kind="stable")]
+        scored = found[: np.count_nonzero(np.isfinite(found.scores))]
+        centres, lost = scored.points.mean(axis=1), np.zeros(len(found), bool)
+        near = abs(centres[:, None] - centres) < self.twins_apart * abs(scored.poses)
+        inside = lies_on(centres, scored.points, scored.poses)
+        clashes = near & (scored.mirrored[:, None] != scored.mirrored)
+        clashes |= (inside | inside.T) & (scored.looks[:, None] != scored.looks)
+        if clashes.any():
+            areas = np.prod(_half_sides(scored.points, scored.poses), axis=0) * abs(scored.poses) ** 2
+            smallest = np.where(clashes, areas, areas[:, None]).min(axis=1)
+            sizes = np.log(areas / smallest).clip(0, 1) * (scored.probabilities >= 0.5)
+            order = np.argsort(-scored.scores - self.whole * sizes, kind="stable")
+            for rank, index in enumerate(order.tolist()):
+                lost[index] = (clashes[index, order[:rank]] & ~lost[order[:rank]]).any()
+        return found[~lost]
 
 
 @compiled

@@ -78,6 +78,16 @@ def _survey_look(points: np.ndarray, shape: np.ndarray, lone_radius: float) -> G
     return Geometry(mean, radius, mean[None], looks, fitted.centre, poses, shapes, shown, usable)
 
 
+def bending(shapes: np.ndarray, mean: np.ndarray) -> float:
+    """How far the landmarks of a typical object, of (objects, landmarks), lie from an affine copy of the mean.
+
+    It is a root mean square, in radii.
+    """
+    affine = np.stack([*motions(mean), mean.conj()])
+    residuals = shapes - shapes @ np.linalg.pinv(affine) @ affine
+    return float(np.median(residuals.std(axis=1) / np.maximum(shapes.std(axis=1), 1)))
+
+
 def labelled_range(poses: np.ndarray) -> tuple[float, tuple[float, float]]:
     """The rotation and radii to search: the poses' own, with a margin that is wider when they are few."""
     radii, doubt = abs(poses), 1 + 4 / len(poses)

@@ -20,7 +20,9 @@ from gabormark.method.models.workspace import Shelf, Workspace
 
 _START_SHIFT = 0.11
 _START_POSE = 0.11 + 0.12j  # in log size, and in radians
-_NOISE = 0.25  # of a stage's starting errors, added again so that it learns more than the usual ones
+# This much of a stage's starting errors is added again, so that it learns more than the usual ones. The
+# fine stages would pay for much of it in precision. As with the clips, the last serves for the rest.
+_NOISES = 0.0, 0.6, 0.6, 0.5, 0.3, 0.2
 _RIDGE = 0.025  # for 100 objects
 _LEAST_RIDGE = 0.002
 _CLIPS = (np.inf, 3.0, 2.0, 1.5, 1.2, 1.0)  # in median errors: for the first stages, and then for the rest
@@ -81,9 +83,8 @@ class Regression:
             if index:
                 errors = _clipped(truth - shapes, 3)[random.permutation(len(truth)), : self.layout.landmarks]
                 errors = (errors @ self.layout.carry).astype(np.complex64)
-                shapes = shapes + errors * random.choice(
-                    np.array([-_NOISE, _NOISE], np.float32), (len(truth), 1)
-                )
+                signs = random.choice(np.array([-1, 1], np.float32), (len(truth), 1))
+                shapes = shapes + errors * signs * _NOISES[min(index, len(_NOISES) - 1)]
             starts = np.split(shapes, bounds)
             stages.append(self.stage(descriptor, views, starts, np.split(targets, bounds)))
             if index + 1 < len(descriptors):

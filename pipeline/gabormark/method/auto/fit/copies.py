@@ -15,7 +15,7 @@ from gabormark.method.shapes.alignment import as_points
 _SURROUNDINGS = 1.25  # radii around the landmarks
 _SHARP_RADII = 45.0, 65.0  # pixels, at which the finest filters still have all their detail
 _SMALL_RADII = 15.0, 50.0
-_WARP, _WARP_SPACING = 0.055, 0.7  # radii
+_WARP_SPACING = 0.7  # radii
 _OTHER_SURROUNDS, _OWN_GAIN, _CUT = 0.4, 0.4, 0.12  # shares of the degraded copies
 _BARE, _GRATED = 0.45, 0.25  # shares of the erased copies
 _MOST_CUT = 0.3  # of the object's extent
@@ -47,9 +47,13 @@ def make_copy(
     shape: np.ndarray,
     pose: complex,
     outline: np.ndarray,
+    warp: float,
     random: np.random.Generator,
 ) -> Copy | None:
-    """`outline` goes round the object, in the frame. An object that is blank inside cannot be erased."""
+    """`outline` goes round the object in the frame, and `warp` is the most that it bends, in radii.
+
+    There is no erased copy of an object that is blank inside.
+    """
     low, high = _SHARP_RADII if kind in (Kind.WARPED, Kind.OCCLUDED) else _SMALL_RADII
     step = max(1.0, abs(pose) / np.exp(random.uniform(np.log(low), np.log(high))))
     margin = _SURROUNDINGS * abs(pose) * (1 + 1j)
@@ -65,7 +69,7 @@ def make_copy(
     if kind == Kind.OCCLUDED:
         return _occluded(copy, elsewhere(), random)
     if kind == Kind.WARPED:
-        copy = _warped(copy, random)
+        copy = _warped(copy, warp, random)
         return replace(copy, grey=degraded(copy.grey, radius, random, mild=True))
     if kind == Kind.ERASED and not _erase(grey, outline, radius, elsewhere(), random):
         return None
@@ -89,7 +93,7 @@ def make_copy(
             else _blend(_lightened(grey, random), dark, mask)
         )
     copy = replace(copy, grey=grey)
-    copy = _warped(copy, random) if random.random() < 0.5 else copy
+    copy = _warped(copy, warp, random) if random.random() < 0.5 else copy
     copy = replace(copy, grey=degraded(copy.grey, radius, random))
     return _cut(copy, random) if random.random() < _CUT else copy
 
@@ -168,11 +172,11 @@ def _marks(grey: np.ndarray, inside: np.ndarray, radius: float) -> np.ndarray:
     return np.minimum(strokes / np.float32(2.5 * inside.std() + 1), 1)
 
 
-def _warped(copy: Copy, random: np.random.Generator) -> Copy:
+def _warped(copy: Copy, warp: float, random: np.random.Generator) -> Copy:
     """Each place z shows what was at z + d(z), for a smooth random field d."""
     (height, width), radius = copy.grey.shape, abs(copy.pose)
     knots = [2 + int(side / (_WARP_SPACING * radius)) for side in (height, width)]
-    shifts = random.normal(0, _WARP * radius * random.random(), (*knots, 2)).astype(np.float32)
+    shifts = random.normal(0, warp * radius * random.random(), (*knots, 2)).astype(np.float32)
     field = cv2.resize(shifts, (width, height), interpolation=cv2.INTER_CUBIC)
     shape, shift_at = copy.shape, field.view(np.complex64)[..., 0]
     for _ in range(3):

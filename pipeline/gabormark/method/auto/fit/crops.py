@@ -29,6 +29,7 @@ class Cropping:
     mean: np.ndarray
     places: np.ndarray
     finest_wavelength: float
+    warp: float
     copies: Mapping[Kind, float]
     seed: int
 
@@ -62,7 +63,7 @@ def extract_crops(batch: ImageBatch, cropping: Cropping, shelf: Shelf, read_grey
             outline = _outline(shape, pose, cropping)
             for kind, count in cropping.copies.items():
                 for _ in range(int(count + random.random())):
-                    if copy := make_copy(kind, pyramid, shape, pose, outline, random):
+                    if copy := make_copy(kind, pyramid, shape, pose, outline, cropping.warp, random):
                         crops.append(_crop(Pyramid.of(copy.grey), copy.shape, copy.pose, cropping))
                         facts.append((kind, copy.pose, copy.shape, copy.hidden | ~shown))
     joined = Pyramid.joined(crops)

@@ -7,7 +7,7 @@ from gabormark.method.auto.fit.appearance import fit_appearances
 from gabormark.method.auto.fit.augmentation import Objects, draw_seed
 from gabormark.method.auto.fit.cascade import Regression, stage_descriptors
 from gabormark.method.auto.fit.copies import Kind
-from gabormark.method.auto.fit.mirror import helpful_mirror
+from gabormark.method.auto.fit.mirror import helpful_mirrors
 from gabormark.method.auto.fit.patches import ShelvedPatches, patches_of_views
 from gabormark.method.auto.fit.scenes import scene_batches
 from gabormark.method.auto.fit.screen import fit_screens
@@ -57,8 +57,8 @@ def fit_look(
     layout, random, samples = objects.layout, objects.random, int(effort * _CLASSIFIER_VIEWS)
     regression = Regression(layout, objects.batches[-1].fold + 1, objects.count, workspace)
     descriptors = stage_descriptors(layout, settings, window.contrast_floor)
-    mirror = helpful_mirror(objects, regression, descriptors[len(descriptors) // 2], effort)
-    twin = mirror if rotation <= _MIRRORS_UP_TO else None
+    mirror, twin = helpful_mirrors(objects, regression, descriptors[len(descriptors) // 2], effort)
+    twin = twin if rotation <= _MIRRORS_UP_TO else None
     count = int(np.clip(effort * _REGRESSION_VIEWS, 2 * objects.count, 300 * objects.count))
     sharp, warped = 1 - sum(_REGRESSION.values()), _WARPED_OBJECTS / (_WARPED_OBJECTS + objects.count)
     shares = {Kind.PLAIN: sharp * (1 - warped), Kind.WARPED: sharp * warped} | _REGRESSION

@@ -15,18 +15,21 @@ _VIEWS = 1600
 _PLAIN = {Kind.PLAIN: 1.0}
 _SPREAD = 0.3  # of the usual starting error
 # One coarse stage shows little of what mirror images give, so the fewer the labels, the more it may lose.
-_MANY_OBJECTS = 400
-_LOSS_A_HALVING = 0.03
+_EVEN_AT = 100  # objects, at which it may lose nothing
+_LOSS_A_HALVING = 0.035
+_CLASSIFIERS_LOSS = 0.12  # they need variety more than precision
 
 
-def helpful_mirror(
+def helpful_mirrors(
     objects: Objects, regression: Regression, descriptor: Descriptor, effort: float
-) -> Mirror | None:
-    """The shape's mirror, unless one stage does worse with it on the held-out originals."""
+) -> tuple[Mirror | None, Mirror | None]:
+    """The shape's mirror for the cascade, and for the classifiers, unless it costs one stage too much
+    on the held-out originals.
+    """
     layout, random, count = objects.layout, objects.random, int(effort * _VIEWS)
     symmetry = mirror_symmetry(layout.mean[: layout.landmarks])
     if symmetry is None:
-        return None
+        return None, None
 
     def fit(mirror: Mirror | None) -> list[Stage]:
         views = objects.views(count, mirror, _PLAIN)
@@ -46,8 +49,9 @@ def helpful_mirror(
     plain_errors, mirror = errors(plain, originals, shapes), Mirror(*symmetry, np.zeros(layout.landmarks))
     mirrored = [part[part.mirrored] for part in objects.views(count, mirror, _PLAIN)]
     mirror = replace(mirror, lean=_median(errors(plain, mirrored, starts(mirrored))) - _median(plain_errors))
-    allowed = 1 + _LOSS_A_HALVING * log2(_MANY_OBJECTS / objects.count)
-    return mirror if _size(errors(fit(mirror), originals, shapes)) < allowed * _size(plain_errors) else None
+    loss = _size(errors(fit(mirror), originals, shapes)) / _size(plain_errors) - 1
+    allowed = _LOSS_A_HALVING * log2(_EVEN_AT / objects.count)
+    return mirror if loss < allowed else None, mirror if loss < max(allowed, _CLASSIFIERS_LOSS) else None
 
 
 def _median(errors: np.ndarray) -> np.ndarray:

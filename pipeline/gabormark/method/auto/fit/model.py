@@ -26,7 +26,14 @@ from gabormark.method.models.measure import farthest_pair, measure
 from gabormark.method.models.settings import Settings
 from gabormark.method.models.workspace import Labelled, Workspace
 from gabormark.method.shapes.alignment import as_points
-from gabormark.method.shapes.geometry import SMALLEST_RADIUS, Geometry, labelled_range, searched_poses, survey
+from gabormark.method.shapes.geometry import (
+    SMALLEST_RADIUS,
+    Geometry,
+    bending,
+    labelled_range,
+    searched_poses,
+    survey,
+)
 from gabormark.method.shapes.symmetry import other_hand
 
 FEWEST_OBJECTS = 5
@@ -40,6 +47,7 @@ _COPIES = {
 }
 _CONTRAST_FLOOR = 0.12  # of the objects' median contrast
 _LARGEST_GROUP = 2 / 3
+_WARP, _MOST_WARP = 1.5, 0.07  # copies bend this many times as much as the labels do, up to so many radii
 _SMALL = 30.0  # pixels: objects down to this length can be found, whatever was labelled
 _LARGER = 2.5  # and up to this many times the largest that is searched at first
 
@@ -88,7 +96,7 @@ def _fit(
             settings=settings,
             radius=geometry.radius,
             looks=tuple(_with_network(looks[fold], NetworkVerifier(patch, network)) for looks, _ in parts),
-            calibration=Calibration(1.0, 0.0, 0.5),
+            calibration=Calibration(),
         )
         for fold, network in enumerate(networks)
     )
@@ -191,7 +199,9 @@ def _crop(
     copies = {
         kind: effort * count / sum(batch.objects for batch in holding) for kind, count in _COPIES.items()
     }
-    cropping = Cropping(mean, places, settings.objects.finest_wavelength, copies, draw_seed(random))
+    members = geometry.usable & (geometry.looks == look)
+    warp = min(_WARP * bending(geometry.shapes[members], mean), _MOST_WARP)
+    cropping = Cropping(mean, places, settings.objects.finest_wavelength, warp, copies, draw_seed(random))
     arguments = cropping, workspace.shelf, workspace.read_grey
     cropped = list(workspace.map(extract_crops, holding, *arguments, description="Cropping"))
     stability = np.linalg.norm(np.sum([part.jets for part in cropped], axis=0), axis=1)

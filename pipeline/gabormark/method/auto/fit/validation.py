@@ -21,8 +21,6 @@ _LOOKALIKE = 0.15  # a quantile of the objects' scores
 # A score is mostly the network's log odds, and so means much the same in every model. Where the labels hold
 # few individuals, the held-out models are far worse than the final one, and these bounds keep it sound.
 _SLOPES, _EVEN_ODDS = (0.5, 2.0), (0.0, 4.0)
-_FALSE_ALARMS = 0.015  # a frame
-_THRESHOLDS = 0.5, 0.8
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,20 +70,14 @@ def search_held_out(
 
 
 def calibrate(validation: Validation) -> Calibration:
-    """Platt's method, on each object found and on each frame's best false alarm.
-
-    The threshold is even odds, or more where that would let through too many false alarms in plain frames.
-    """
+    """Platt's method, on each object found and on each frame's best false alarm."""
     from sklearn.linear_model import LogisticRegression
 
-    right, lookalike = (
-        _objects_scores([*validation.plain, *validation.degraded]),
-        lookalike_score(validation.plain),
-    )
+    searched = [*validation.plain, *validation.degraded]
+    right = _objects_scores(searched)
     if not len(right):
-        return Calibration(1.0, 0.0, 0.5)
-    plain, degraded = (_false_alarms(own, lookalike) for own in (validation.plain, validation.degraded))
-    wrong = np.concatenate([plain, degraded, validation.in_clutter])
+        return Calibration()
+    wrong = np.array([*_false_alarms(searched, lookalike_score(validation.plain)), *validation.in_clutter])
     scores = np.concatenate([right, wrong])
     targets = np.repeat([(len(right) + 1) / (len(right) + 2), 1 / (len(wrong) + 2)], [len(right), len(wrong)])
     fit = LogisticRegression(C=1e4).fit(
@@ -93,9 +85,7 @@ def calibrate(validation: Validation) -> Calibration:
     )
     slope = float(np.clip(fit.coef_[0, 0], *_SLOPES))
     even = float(np.clip(-fit.intercept_[0] / max(fit.coef_[0, 0], 1e-6), *_EVEN_ODDS))
-    platt = Calibration(slope, -slope * even, 0.5)
-    too_many = np.sort(platt(np.array(plain)))[::-1][ceil(_FALSE_ALARMS * len(validation.plain)) :]
-    return replace(platt, threshold=float(np.clip(too_many.max(initial=0), *_THRESHOLDS)))
+    return Calibration(slope, -slope * even)
 
 
 def _false_alarms(searched: Sequence[HeldOut], lookalike: float) -> list[float]:
