@@ -167,7 +167,7 @@ class Screens:
                         found[number].append(peaks._replace(centres=peaks.centres + corner))
                         places[number] += wanted * screen.window.turns
         return self._best(
-            [Peaks(*map(np.concatenate, zip(_NO_PEAKS, *own, strict=True))) for own in found], max(places)
+            [Peaks(*map(np.concatenate, zip(_NO_PEAKS, *own, strict=True))) for own in found], sum(places)
         )
 
     def _best(self, found: list[Peaks], places: int) -> list[Proposals]:

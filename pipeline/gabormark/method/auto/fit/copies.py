@@ -77,7 +77,7 @@ def make_copy(
         grey = _blend(grey, ~grey, _mask(grey.shape, outline, 0, 0.02 * radius))
     elif kind == Kind.REVERSED or (kind == Kind.ERASED and random.random() < 0.25):
         grey = ~grey
-    if kind != Kind.ERASED and random.random() < _OTHER_SURROUNDS:
+    if kind == Kind.DEGRADED and random.random() < _OTHER_SURROUNDS:
         kept = _mask(
             grey.shape, outline, radius * random.uniform(0.03, 0.25), radius * random.uniform(0.02, 0.1)
         )

@@ -22,7 +22,7 @@ _WIDTHS = 24, 32, 32  # of the layers
 _BATCH = 64
 _RATE, _DECAY = 0.004, 1.0  # AdamW's
 _WARMING = 0.1  # of the steps
-_UNLABELLED = 0.02  # the odds that an object in a labelled frame has no label
+_HARD_REPEATS = 16
 
 
 def patch_around(mean: np.ndarray) -> Patch:
@@ -65,18 +65,28 @@ def _objects(shelved: Sequence[ShelvedPatches]) -> int:
 
 
 def _fit_member(job: tuple[list[ShelvedPatches], int], patch: Patch, steps: int, shelf: Shelf) -> Network:
-    """Each step takes as many objects as negatives."""
-    parts = [(shelf.get(own.name), own.positive, own.doubtful) for own in job[0]]
-    channels, positive, doubtful = map(np.concatenate, zip(*parts, strict=True))
-    random = np.random.default_rng(job[1])
-    network = _untrained(patch, random)
+    """Each step takes as many objects as negatives. Later steps take more of the mined ones that fool it."""
+    shelved, random = job[0], np.random.default_rng(job[1])
+    channels = np.concatenate([shelf.get(own.name) for own in shelved])
+    positive = np.concatenate([own.positive for own in shelved])
+    mined = np.flatnonzero(np.concatenate([np.full(len(own.positive), own.mined) for own in shelved]))
+    network, repeats = _untrained(patch, random), np.ones(len(channels), int)
     optimiser = _AdamW(network, steps)
-    classes = [np.flatnonzero(positive == wanted) for wanted in (True, False)]
-    drawn = [np.resize(random.permutation(rows), (steps, _BATCH // 2)) for rows in classes]
-    for rows in np.concatenate(drawn, axis=1):
-        seen = network.activations(channels[rows] * np.float32(QUANTUM))
-        errors = _errors(seen.logits[0], positive[rows], doubtful[rows])
-        optimiser.step(gradients(network, seen, errors / _BATCH))
+    for phase, phase_steps in enumerate((steps // 3, steps - steps // 3)):
+        for start in range(0, len(mined) if phase else 0, _BATCH):
+            rows = mined[start : start + _BATCH]
+            repeats[rows] += (
+                _HARD_REPEATS * _probabilities(network(channels[rows] * np.float32(QUANTUM)))
+            ).astype(int)
+        classes = [
+            np.repeat(np.arange(len(channels)), repeats * (positive == wanted)) for wanted in (True, False)
+        ]
+        drawn = [np.resize(random.permutation(rows), (phase_steps, _BATCH // 2)) for rows in classes]
+        for rows in np.concatenate(drawn, axis=1):
+            seen = network.activations(channels[rows] * np.float32(QUANTUM))
+            optimiser.step(
+                gradients(network, seen, (_probabilities(seen.logits[0]) - positive[rows]) / _BATCH)
+            )
     return network
 
 
@@ -93,12 +103,8 @@ def _untrained(patch: Patch, random: np.random.Generator) -> Network:
     return Network(layers, tuple(np.zeros((1, 1, size[1]), np.float32) for size in sizes))
 
 
-def _errors(logits: np.ndarray, positive: np.ndarray, doubtful: np.ndarray) -> np.ndarray:
-    """The loss's slope in each logit. A doubtful negative that is very like an object stops pulling."""
-    probabilities = 0.5 + 0.5 * np.tanh(logits / 2)
-    unlabelled = doubtful * _UNLABELLED * probabilities
-    targets = np.where(positive, 1, unlabelled / (unlabelled + 1 - probabilities + 1e-9))
-    return (probabilities - targets).astype(np.float32)
+def _probabilities(logits: np.ndarray) -> np.ndarray:
+    return 0.5 + 0.5 * np.tanh(logits / 2)
 
 
 def gradients(network: Network, seen: Activations, errors: np.ndarray) -> list[np.ndarray]:

@@ -25,15 +25,14 @@ _ASTRAY = 0.15  # radii from the label, on average
 
 @dataclass(frozen=True, eq=False)
 class ShelvedPatches:
-    """`positive` and `doubtful` have an entry for each of the patches that are on the shelf as `name`.
-
-    A negative is doubtful if it might be an object that nobody labelled.
+    """`positive` has an entry for each of the patches that are on the shelf as `name`. They were `mined`
+    from scenes, or else drawn from copies of the objects.
     """
 
     name: str
     fold: int
     positive: np.ndarray
-    doubtful: np.ndarray
+    mined: bool
 
 
 def shelve_patches(shelf: Shelf, name: str, patch: Patch, patches: np.ndarray) -> None:
@@ -74,4 +73,4 @@ def patches_of_views(
     shelve_patches(
         shelf, name := f"objects/{views.batch}/patches", patch, patch.draw(views.into(crops), layout, shapes)
     )
-    return ShelvedPatches(name, views.fold, views.kinds != Kind.ERASED, np.zeros(len(shapes), bool))
+    return ShelvedPatches(name, views.fold, views.kinds != Kind.ERASED, mined=False)

@@ -41,9 +41,12 @@ class _Shelved:
 
 @dataclass(frozen=True, eq=False)
 class _Mining:
+    """`lookalike` is the last verifier's score for plain objects, and None until there are verifiers."""
+
     name: str
     count: int
     patch: Patch
+    lookalike: float | None
     seed: list[int]
     shelf: Shelf
     read_grey: ReadGrey
@@ -65,25 +68,27 @@ def fit_verifiers(
     """The detectors of each fold and of all the data, with their verifiers; and the negatives' patches."""
     jobs = [(part, detectors[part.fold]) for part in views]
     shelved = list(workspace.map(_positives, jobs, seed, workspace.shelf, description="Verifying"))
-    patches = []
+    lookalike = None
     for number, count in enumerate(_NEGATIVES):
         searches = [(batch, detectors[batch.fold]) for batch in scenes]
         name, each = f"negatives/{views[0].batch}-{number}", ceil(effort * count / len(scenes))
-        mining = _Mining(name, each, patch, [seed, number], workspace.shelf, workspace.read_grey)
-        for features, own in workspace.map(_negatives, searches, mining, description="Verifying"):
-            shelved.append(features)
-            patches.append(own)
-        detectors = _with_verifiers(detectors, shelved, number + 1 == len(_NEGATIVES), workspace)
-    return list(detectors), patches
+        mining = _Mining(name, each, patch, lookalike, [seed, number], workspace.shelf, workspace.read_grey)
+        mined = list(workspace.map(_negatives, searches, mining, description="Verifying"))
+        shelved += [features for features, _ in mined]
+        detectors, lookalike = _with_verifiers(detectors, shelved, number + 1 == len(_NEGATIVES), workspace)
+    return list(detectors), [patches for _, patches in mined]
 
 
 def _with_verifiers(
     detectors: Sequence[Detector], shelved: list[_Shelved], every: bool, workspace: Workspace
-) -> list[Detector]:
-    """Mining reads only the first verifier and the last, so the others wait until `every` one is wanted."""
+) -> tuple[list[Detector], float]:
+    """Mining reads only the first verifier and the last, so the others wait until `every` one is wanted.
+
+    Also returns the last one's score for plain objects.
+    """
     shares, arguments = list(_shares(detectors[0]).items()), (shelved, len(detectors) - 1, workspace.shelf)
     wanted = [*range(len(shares) if every else 1), len(shares)]
-    *early, (final, _) = workspace.map(_fit, wanted, *arguments, description="Verifying")
+    *early, (final, (_, lookalike)) = workspace.map(_fit, wanted, *arguments, description="Verifying")
     fitted = []
     for fold, detector in enumerate(detectors):
         stages = list(detector.stages)
@@ -92,7 +97,7 @@ def _with_verifiers(
                 stages[index], verifier=weights[fold], threshold=threshold, share=share, floor=floor
             )
         fitted.append(replace(detector, stages=tuple(stages), verifier=final[fold]))
-    return fitted
+    return fitted, lookalike
 
 
 def _shares(detector: Detector) -> dict[int, float]:
@@ -136,30 +141,26 @@ def _negatives(job: tuple[SceneBatch, Detector], mining: _Mining) -> tuple[_Shel
     descriptors = [*(detector.stages[index].descriptor for index in _shares(detector)), detector.descriptor]
     seen = [[np.empty((0, descriptor.size), np.float32) for descriptor in descriptors]]
     patches = [np.empty((0, *patch.size), np.uint8)]
-    fitted = len(detector.verifier) > 0
     doubtful: list[bool] = []
-    doubtful_patches: list[bool] = []
-    for scene in batch.scenes(detector.screen.window, mining.read_grey, random, thorough=fitted):
+    for scene in batch.scenes(
+        detector.screen.window, mining.read_grey, random, thorough=mining.lookalike is not None
+    ):
         features, shapes = _hard_negatives(scene, detector, each)
         if len(shapes):
             seen.append([own[:each] for own in features])
             doubtful += [scene.doubtful] * len(seen[-1][0])
+        if len(shapes) and mining.lookalike is not None:
             # Parts of objects are left to the linear verifiers. They would teach the network that a sharp,
-            # plain object is as often wrong as right.
-            clear = shapes[scene.is_clear(detector.layout, shapes)][: None if fitted else 2]
+            # plain object is as often wrong as right. So would objects that nobody labelled.
+            unlabelled = scene.doubtful & (features[-1] @ detector.verifier > mining.lookalike)
+            clear = shapes[scene.is_clear(detector.layout, shapes) & ~unlabelled]
             patches.append(patch.draw(View(scene.pyramid), detector.layout, clear))
-            doubtful_patches += [scene.doubtful] * len(clear)
     shelved = _Shelved(f"{mining.name}-{batch.number}", False, batch.fold, np.array(doubtful, bool))
     for verifier, parts in enumerate(zip(*seen, strict=True)):
         mining.shelf.put(f"{shelved.name}/{verifier}", np.concatenate(parts))
-    doubts, drawn = np.array(2 * doubtful_patches, bool), np.concatenate(patches)
-    shelve_patches(
-        mining.shelf,
-        name := f"{shelved.name}/patches",
-        patch,
-        np.concatenate([drawn, altered(drawn, random)]),
-    )
-    return shelved, ShelvedPatches(name, batch.fold, np.zeros(len(doubts), bool), doubts)
+    drawn, name = np.concatenate(patches), f"{shelved.name}/patches"
+    shelve_patches(mining.shelf, name, patch, np.concatenate([drawn, altered(drawn, random)]))
+    return shelved, ShelvedPatches(name, batch.fold, np.zeros(2 * len(drawn), bool), mined=True)
 
 
 def _hard_negatives(scene: Scene, detector: Detector, count: int) -> tuple[list[np.ndarray], np.ndarray]:
