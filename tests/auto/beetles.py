@@ -11,7 +11,7 @@ from gabormark.method.presets import fit_model
 
 LANDMARKS = ("head", "left_spot", "right_leg", "right_spot", "tail")
 PLACES = np.array([-1.2j, -0.45 - 0.1j, 1.15 + 0.35j, 0.4 + 0.45j, 1.2j])
-QUICK = ObjectSettings(stages=5, points=12, finest_wavelength=0.12, effort=0.25)
+QUICK = ObjectSettings(stages=5, points=12, finest_wavelength=0.12, effort=0.15)
 
 
 def paint(grey, centre, pose, random):
@@ -47,4 +47,4 @@ def train(scenes, landmarks=LANDMARKS, **settings):
     """From (frame, points) pairs, to the model and its suspects. Images are named by their number."""
     images = [LabelledImage(str(n), str(n), points, str(n)) for n, (_, points) in enumerate(scenes)]
     workspace = LocalWorkspace(lambda location: scenes[int(location)][0])
-    return fit_model(images, landmarks, Settings(objects=QUICK, folds=3, **settings), workspace)
+    return fit_model(images, landmarks, Settings(objects=QUICK, folds=4, **settings), workspace)

@@ -98,20 +98,61 @@ def test_a_second_look_mends_shapes_that_stopped_short(model):
     assert exact((-np.inf, np.inf)) >= exact((0, 0)) + 2
 
 
-def test_a_covered_landmark_is_not_visible_and_the_rest_hold(model):
+@pytest.mark.parametrize("textured", [False, True])
+def test_a_covered_landmark_is_not_visible_and_the_rest_hold(model, textured):
     flagged, errors = [], []
     for seed in range(12):
         (grey, (points,)), covered = frame(seed), seed % 4
         size = np.linalg.norm(points[0] - points[2])
-        cv2.circle(
-            grey, points[covered].round().astype(int).tolist(), int(0.13 * size), 20 * seed, cv2.FILLED
+        disc = cv2.circle(
+            np.zeros_like(grey), points[covered].round().astype(int).tolist(), int(0.13 * size), 1, -1
         )
+        grey = np.where(disc, np.roll(grey, 150, axis=0) if textured else 20 * seed, grey)
         findings = model.find(grey, top_k=1)
         flagged.append(np.flatnonzero(~findings.candidates["visible"]).tolist() == [covered])
         errors += np.delete(
             np.linalg.norm(object_points(findings, 1, 4) - points, axis=1) / size, covered
         ).tolist()
     assert sum(flagged) >= 10 and np.mean(np.less(errors, 0.05)) > 0.9
+
+
+@pytest.mark.parametrize(
+    "degrade",
+    [lambda grey: grey // 8, lambda grey: ~grey, lambda grey: cv2.blur(grey, (9, 1))],
+    ids=["dim", "reversed", "smeared"],
+)
+def test_plates_are_reported_in_conditions_that_the_labels_did_not_show(model, degrade):
+    greys, truth = zip(*map(frame, range(20)), strict=True)
+    measures = measure(truth, [model.find(degrade(grey)) for grey in greys], (0, 2))
+    assert measures.objects_found >= 0.85 and measures.false_alarms.sum() <= 1
+
+
+def test_small_objects_are_found_at_all_sizes_and_widen_a_survey(model):
+    greys, truth = [], []
+    for grey, points in map(frame, range(10)):
+        shrink = 32 / np.ptp(points[0, :, 0])
+        greys.append(cv2.resize(grey, None, fx=shrink, fy=shrink, interpolation=cv2.INTER_AREA))
+        truth.append((points + 0.5) * shrink - 0.5)
+    assert model.sizes[0] > 45 and model.all_sizes[0] == 30
+    assert measure(truth, list(map(model.at_all_sizes.find, greys)), (0, 2)).objects_found >= 0.9
+    assert model.sizes_for(greys) == (30, model.sizes[1])
+    assert model.sizes_for([frame(0)[0], frame(1, vehicles=0)[0]]) == model.sizes
+
+
+def test_a_box_is_searched_alone_and_an_object_followed_with_no_search(model):
+    grey, (points,) = frame(5)
+    prepared, truth = model.prepare(grey), as_complex(points)
+    (left, top), (right, bottom) = (
+        (points.min(axis=0) - 30).astype(int),
+        (points.max(axis=0) + 30).astype(int),
+    )
+    boxed, followed = (
+        model.search(prepared, [(left, top, right, bottom)]),
+        model.follow(prepared, truth[None] + 4 - 2j),
+    )
+    for found in boxed, followed:
+        assert abs(found.points[0] - truth).max() < 2 and found.probabilities[0] > 0.9
+    assert (model.search(prepared, [(0, 0, grey.shape[1], top)]).probabilities < 0.5).all()
 
 
 def test_with_no_object_the_best_constellation_still_leads(model):

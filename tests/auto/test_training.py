@@ -1,12 +1,24 @@
 """The `auto` preset on another object, and on labels as they really come."""
 
+import shutil
+from pathlib import Path
+
+import cv2
 import numpy as np
+import pandas as pd
 import pytest
 
 from gabormark.commands.train import train as train_job
+from gabormark.commands.training import read_grey
+from gabormark.data.labels.read import read_labels
 from gabormark.errors import GabormarkError
 from gabormark.method.models.measure import measure
+from gabormark.method.models.settings import ObjectSettings, Settings
+from gabormark.method.models.workspace import LocalWorkspace
+from gabormark.method.presets import fit_model
 from tests.auto.beetles import LANDMARKS, scene, train
+
+LEAST = {"folds": 2, "objects": {"stages": 4, "points": 8, "effort": 0.05}}
 
 
 def measured(model, landmarks=slice(None), **options):
@@ -65,6 +77,37 @@ def test_objects_of_two_hands_are_each_found_once():
     assert turns[0] == pytest.approx(-turns[1], abs=1)
 
 
+def test_two_looks_are_learned_and_each_object_is_found_once():
+    def squat(grey, points):
+        return cv2.resize(grey, None, fx=2.2, fy=1), (points + 0.5) * (2.2, 1) - 0.5
+
+    scenes = [squat(*scene(seed)) if seed % 2 else scene(seed) for seed in (*range(20), *range(1000, 1016))]
+    model, _ = train(scenes[:20])
+    greys, truth = zip(*scenes[20:], strict=True)
+    measures = measure(truth, [model.find(grey) for grey in greys], (0, -1))
+    assert len(model.looks) == 2 and measures.objects_found == 1 and not measures.false_alarms.any()
+    assert measures.within(0.05) > 0.9
+
+
+def test_labels_that_lie_on_nothing_replace_no_model(small_sample, ready_model, tmp_path, scheduler):
+    table = pd.read_csv(small_sample / "train.csv")
+    table[["x", "y"]] /= 2
+    table.to_csv(tmp_path / "labels.csv", index=False)
+    out = Path(shutil.copy(ready_model, tmp_path))
+    with pytest.raises(GabormarkError, match=r"learned nothing.*resized"):
+        train_job(tmp_path / "labels.csv", out, images=small_sample, settings=LEAST, scheduler=scheduler)
+    assert out.read_bytes() == ready_model.read_bytes()
+
+
+def test_real_plates_are_learned_from_twenty_photos(shared_data):
+    labels = read_labels(shared_data / "plates" / "train.csv")
+    settings, unseen = Settings(objects=ObjectSettings(effort=0.15), folds=4), labels.images[20:80]
+    model, _ = fit_model(labels.images[:20], labels.landmarks, settings, LocalWorkspace(read_grey))
+    found = [model.find(read_grey(image.location)) for image in unseen]
+    measures = measure([image.points for image in unseen], found, (0, 2))
+    assert measures.objects_found > 0.9 and measures.within(0.1) > 0.9 and measures.false_alarms.mean() < 0.1
+
+
 def test_two_landmarks_are_enough():
     ends = [0, 4]
     model, _ = train([(grey, points[:, ends]) for grey, points in map(scene, range(10))], ("head", "tail"))
@@ -93,10 +136,7 @@ def test_labels_that_are_not_in_pixels_are_refused():
 def test_the_model_is_the_same_from_any_number_of_workers(sample_folder, tmp_path, scheduler):
     rows = (sample_folder / "train.csv").read_text().splitlines()
     (tmp_path / "labels.csv").write_text("\n".join(rows[:41]))
-    options = {
-        "images": sample_folder,
-        "settings": {"folds": 2, "objects": {"stages": 4, "points": 8, "effort": 0.05}},
-    }
+    options = {"images": sample_folder, "settings": LEAST}
     train_job(tmp_path / "labels.csv", tmp_path / "one", workers=1, **options)
     train_job(tmp_path / "labels.csv", tmp_path / "two", scheduler=scheduler, **options)
     assert (tmp_path / "one").read_bytes() == (tmp_path / "two").read_bytes()

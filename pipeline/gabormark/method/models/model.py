@@ -27,7 +27,7 @@ class Accuracy:
     @property
     def learned_nothing(self) -> bool:
         """Whether it is right no more often than chance would explain."""
-        return self.within_020 < 0.02 and (self.objects_found or 0) < 0.05
+        return self.within_020 < 0.05 and (self.objects_found or 0) < 0.2
 
     def __str__(self) -> str:
         found = "" if self.objects_found is None else f"; {self.objects_found:.1%} of objects found"

@@ -79,7 +79,7 @@ def _survey_look(points: np.ndarray, shape: np.ndarray, lone_radius: float) -> G
 
 
 def bending(shapes: np.ndarray, mean: np.ndarray) -> float:
-    """How far the landmarks of a typical object, of (objects, landmarks), lie from an affine copy of the mean.
+    """How far a typical one of the shapes, (objects, landmarks), lies from an affine copy of the mean.
 
     It is a root mean square, in radii.
     """

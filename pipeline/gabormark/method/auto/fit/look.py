@@ -31,6 +31,7 @@ _CLASSIFIER = {
     Kind.DEGRADED: 0.27,
     Kind.REVERSED: 0.08,
 }
+_APPEARANCE = {Kind.PLAIN: 0.85, Kind.DEGRADED: 0.15}
 _VISIBILITY = {Kind.PLAIN: 0.1, Kind.WARPED: 0.1, Kind.DEGRADED: 0.15, Kind.OCCLUDED: 0.65}
 _NETWORK_VIEWS = 18_000
 _NETWORK = {
@@ -66,7 +67,7 @@ def fit_look(
     scenes = scene_batches(objects.batches, effort, _CLASSIFIER[Kind.REVERSED], random)
     views = objects.views(samples, twin, _CLASSIFIER)
     screens = fit_screens(window, layout, views, scenes, effort, draw_seed(random), workspace)
-    views, finest = objects.views(_CLASSIFIER_VIEWS, twin, {Kind.PLAIN: 1}), descriptors[-1]
+    views, finest = objects.views(_CLASSIFIER_VIEWS, twin, _APPEARANCE), descriptors[-1]
     appearances, confidences = fit_appearances(finest.stencil, objects, views, draw_seed(random), workspace)
     detectors = [
         Detector(screen, own, whole_descriptor(finest), np.empty(0), None, appearance)

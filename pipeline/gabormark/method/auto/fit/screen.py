@@ -23,7 +23,7 @@ _NEGATIVES = 3000  # in each round
 _ROUNDS = 2
 _TOLERANCE = 0.5
 _PENALTY = 0.02
-_BELOW_THRESHOLD = 0.3  # of the objects: the more degraded, which pass only among the best peaks
+_BELOW_THRESHOLD = 0.2  # of the objects: the more degraded, which pass only among the best peaks
 
 
 def screen_window(places: np.ndarray, poses: np.ndarray, contrast_floor: float) -> DetectionWindow:

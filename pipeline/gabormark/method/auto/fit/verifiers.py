@@ -25,7 +25,8 @@ _MOST_TRACED = 44  # in a scene, past the first verifier
 _RIGHT, _WRONG = 0.2, 0.3  # radii from the label, on average
 _SAME = 0.15  # radii between two shapes that teach the same
 _PENALTY = 0.002
-_QUANTILES = 0.004, 0.15  # of the objects' scores, degraded ones too: a stage's floor and its threshold
+# Of the scores of objects, degraded ones too: a stage's floor, its threshold, and what typical ones pass.
+_QUANTILES = 0.004, 0.06, 0.15
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,7 +42,7 @@ class _Shelved:
 
 @dataclass(frozen=True, eq=False)
 class _Mining:
-    """`lookalike` is the last verifier's score for plain objects, and None until there are verifiers."""
+    """`lookalike` is the last verifier's score that typical objects pass, and None until there are verifiers."""
 
     name: str
     count: int
@@ -84,15 +85,15 @@ def _with_verifiers(
 ) -> tuple[list[Detector], float]:
     """Mining reads only the first verifier and the last, so the others wait until `every` one is wanted.
 
-    Also returns the last one's score for plain objects.
+    Also returns the last one's score that typical objects pass.
     """
     shares, arguments = list(_shares(detectors[0]).items()), (shelved, len(detectors) - 1, workspace.shelf)
     wanted = [*range(len(shares) if every else 1), len(shares)]
-    *early, (final, (_, lookalike)) = workspace.map(_fit, wanted, *arguments, description="Verifying")
+    *early, (final, (*_, lookalike)) = workspace.map(_fit, wanted, *arguments, description="Verifying")
     fitted = []
     for fold, detector in enumerate(detectors):
         stages = list(detector.stages)
-        for (index, share), (weights, (floor, threshold)) in zip(shares, early, strict=False):
+        for (index, share), (weights, (floor, threshold, _)) in zip(shares, early, strict=False):
             stages[index] = replace(
                 stages[index], verifier=weights[fold], threshold=threshold, share=share, floor=floor
             )
@@ -182,7 +183,7 @@ def _hard_negatives(scene: Scene, detector: Detector, count: int) -> tuple[list[
 
 
 def _fit(verifier: int, shelved: list[_Shelved], folds: int, shelf: Shelf) -> tuple[np.ndarray, list[float]]:
-    """Each fold's weights, and the scores that nearly all objects reach, and that the plain ones do."""
+    """Each fold's weights, and the `_QUANTILES` of the held-out objects' scores."""
     samples = Examples.joined([part.read(shelf, verifier) for part in shelved])
     weights = fit_logistic(samples, folds, _PENALTY)
     return weights, np.quantile(samples.held_out(weights)[samples.positive], _QUANTILES).tolist()
