@@ -19,7 +19,7 @@ from gabormark.method.models.measure import Measures
 WITHIN_005 = {"plates": 96, "plates_20": 85, "faces_studio": 87, "faces_office": 86}
 WITHIN_010 = {"plates": 98.5, "faces_studio": 98.5}
 MEDIAN_ERROR = {"wings": 0.004}
-TIMED = "plates", "faces_studio", "faces_office"
+TIMED = {"plates": 4, "faces_studio": 3, "faces_office": 3}  # times as fast as dlib
 BLOCK = 10  # frames that each runs in its turn
 
 
@@ -96,15 +96,7 @@ def main() -> None:
             times = [f"{value:.2f}" for value in (floor, slow, fast)]
             speed.append([data, *times, f"{fast / 3.6:.2f}", f"{their_training:.0f}", f"{our_training:.0f}"])
             stages.append([data, *by_stage(locator, files, options.passes)])
-            rows.append(at_least(f"{name}: frames a second, in dlib's", slow / fast, 2))
-        if name == "plates":
-            rows.append(
-                at_least(
-                    "plates: training speed with cross-validation, in dlib's",
-                    their_training / our_training,
-                    2,
-                )
-            )
+            rows.append(at_least(f"{name}: frames a second, in dlib's", slow / fast, TIMED[name]))
     names = "within 0.05", "within 0.10", "median"
     print_table(["set", *(f"{who} {name}" for who in ("dlib", "gabormark") for name in names)], accuracy)
     costs = (

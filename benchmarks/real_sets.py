@@ -1,8 +1,11 @@
 """The real data sets, and training and measuring on them in this process."""
 
+import os
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
 
 import numpy as np
 
@@ -10,6 +13,7 @@ from benchmarks.common import data_folder
 from gabormark.commands.training import read_grey
 from gabormark.data.labels.read import read_labels
 from gabormark.data.labels.records import LabelledImage, LabelSet
+from gabormark.data.model_file.container import read_model, write_model
 from gabormark.method.models.findings import Findings
 from gabormark.method.models.folds import assign_folds
 from gabormark.method.models.measure import Measures, measure
@@ -18,6 +22,7 @@ from gabormark.method.models.settings import Settings
 from gabormark.method.models.workspace import LocalWorkspace
 from gabormark.method.presets import fit_model
 
+MODELS = os.environ.get("GABORMARK_MODELS")  # a folder in which benchmarks keep their models for each other
 EYES = "left_eye_center", "right_eye_center"
 DIAGONAL = "top_left", "bottom_right"
 HOLD_OUT_HELP = "measure on a third of `train` in place of `test`: use this while choosing settings"
@@ -25,15 +30,19 @@ HOLD_OUT_HELP = "measure on a third of `train` in place of `test`: use this whil
 
 @dataclass(frozen=True)
 class RealSet:
-    """With `hold_out`, a third of the training groups stand in for `test`."""
+    """With `hold_out`, a third of the training groups stand in for `test`.
+
+    It trains on the `first` few images, or with `spread`, on as many at even steps through them all.
+    """
 
     folder: str
     unit: tuple[str, str]
     first: int | None = None
     hold_out: bool = False
+    spread: bool = False
 
     def __str__(self) -> str:
-        return self.folder + (f", first {self.first} images" if self.first else "")
+        return self.folder + (f", {'' if self.spread else 'first '}{self.first} images" if self.first else "")
 
     @cached_property
     def labels(self) -> LabelSet:
@@ -41,7 +50,8 @@ class RealSet:
 
     @cached_property
     def train(self) -> Sequence[LabelledImage]:
-        return self._part(held_out=False)[: self.first]
+        images = self._part(held_out=False)
+        return images[:: len(images) // self.first if self.spread else 1][: self.first]
 
     @cached_property
     def test(self) -> Sequence[LabelledImage]:
@@ -50,9 +60,21 @@ class RealSet:
         return read_labels(data_folder(self.folder) / "test.csv").images
 
     def fit(self, **settings: object) -> Model:
-        return fit_model(self.train, self.labels.landmarks, Settings(**settings), LocalWorkspace(read_grey))[
+        model = fit_model(self.train, self.labels.landmarks, Settings(**settings), LocalWorkspace(read_grey))[
             0
         ]
+        return write_model(model, self._kept(settings)) if MODELS else model
+
+    def model(self, **settings: object) -> Model:
+        """The one that an earlier benchmark kept, if there is one."""
+        return (
+            read_model(self._kept(settings))
+            if MODELS and Path(self._kept(settings)).exists()
+            else self.fit(**settings)
+        )
+
+    def _kept(self, settings: dict[str, object]) -> str:
+        return f"{MODELS}/" + re.sub(r"\W+", "_", f"{self} {self.hold_out} {settings}") + ".model"
 
     def measure(self, found: Iterable[Findings], truth: Sequence[np.ndarray] | None = None) -> Measures:
         first, second = map(self.labels.landmarks.index, self.unit)

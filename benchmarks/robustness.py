@@ -50,7 +50,7 @@ def turned(image: LabelledImage, random: np.random.Generator) -> tuple[np.ndarra
 
 
 def rotation_rows(data: RealSet, model: Model) -> list[Row]:
-    free, random = data.fit(rotation=180.0, scale=(0.8, 1.6)), np.random.default_rng(0)
+    free, random = data.model(rotation=180.0, scale=(0.8, 1.6)), np.random.default_rng(0)
     found, truth = zip(
         *((free.find(grey), points) for grey, points in (turned(image, random) for image in data.test)),
         strict=True,
@@ -58,7 +58,9 @@ def rotation_rows(data: RealSet, model: Model) -> list[Row]:
     upright = data.measure(model.find(read_grey(image.location)) for image in data.test).within(0.05)
     loss = 100 * (upright - data.measure(found, truth).within(0.05))
     files = [Path(image.location).read_bytes() for image in data.test[:60]]
-    default, any_angle = in_turns([Locator(model).locate, Locator(data.fit(rotation=180.0)).locate], files, 3)
+    default, any_angle = in_turns(
+        [Locator(model).locate, Locator(data.model(rotation=180.0)).locate], files, 3
+    )
     return [
         at_most(f"{data}: points lost when turned and enlarged", loss, 3, "{:.1f}"),
         at_most(f"{data}: time of --rotation 180, in the default's", any_angle / default, 8, "{:.1f}"),
@@ -119,7 +121,7 @@ def main() -> None:
     use_one_core()
     sets, rows = real_sets(options.hold_out), []
     for data in (sets[name] for name in options.sets):
-        model = data.fit()
+        model = data.model()
         reported = data.measure(model.find(read_grey(image.location)) for image in data.test).objects_found
         rows.append(at_least(f"{data}: percent of objects reported", 100 * reported, 98, "{:.1f}"))
         for what, frames in frames_without(data, sets).items():

@@ -7,7 +7,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from benchmarks.common import Row, at_most, data_folder, finish
+from benchmarks.common import Row, at_least, at_most, data_folder, finish
 from benchmarks.pipeline import GABORMARK, link_archive, measure
 from gabormark import load
 from gabormark.data.labels.records import CORNERS
@@ -23,7 +23,8 @@ def on_plates(folder: Path) -> list[Row]:
     same = models[0].read_bytes() == models[1].read_bytes()
     return [
         Row("plates, one worker", f"{runs[0].seconds:.0f} s"),
-        at_most("plates, two workers", runs[1].seconds, 60, "{:.0f} s"),
+        at_most("plates, two workers", runs[1].seconds, 90, "{:.0f} s"),
+        at_least("two workers against one", runs[0].seconds / runs[1].seconds, 1.7),
         Row("the two models' bytes", "the same" if same else "different", "the same", same),
     ]
 

@@ -17,9 +17,11 @@ from gabormark.data.labels.records import LabelledImage, LabelSet, folded
 from gabormark.data.model_file.container import read_model
 from gabormark.engine.cluster import open_cluster
 from gabormark.errors import GabormarkError, UsageError
+from gabormark.method.auto.model import AutoModel
 from gabormark.method.models.findings import CANDIDATE, OBJECT, Findings
 from gabormark.method.models.measure import Measures, candidates_needed, farthest_pair, measure
 from gabormark.method.models.model import Model
+from gabormark.method.shapes.alignment import longer_sides
 from gabormark.report.text import percent, table, unit_sentence, units
 
 _BATCH = 8
@@ -146,6 +148,11 @@ def _in_models_order(
 def _find_everywhere(
     model: Model, images: list[LabelledImage], workers: int | None, scheduler: str | None
 ) -> list[Findings | str]:
+    if isinstance(model, AutoModel):
+        # The labels stand in for the survey by which `score` would find a camera's sizes.
+        model = model.sized(
+            *model.sizes_needed(longer_sides(np.concatenate([image.points for image in images])))
+        )
     batches = [images[start : start + _BATCH] for start in range(0, len(images), _BATCH)]
     with open_cluster(workers, scheduler) as cluster:
         results = cluster.map(_find_in_batch, batches, cluster.share(model), description="Evaluating")

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from math import ceil
+from math import ceil, log
 
 import numpy as np
 
@@ -25,6 +25,7 @@ from gabormark.method.shapes.geometry import SIZE_STEP, SMALLEST_RADIUS
 Sizes = tuple[float, float]  # the least and the greatest length of an object, in pixels
 
 _SPARE_SHAPES = 2  # beyond K, since some of their points fall outside the frame
+_LEAST = 1e-12
 _CERTAIN = 0.99
 _SURE = 0.9  # the probability of an object that widens the sizes searched
 _MAP_PLACES = 300_000
@@ -44,8 +45,8 @@ class Calibration:
         return 0.5 + 0.5 * np.tanh((self.slope * scores + self.intercept) / 2)
 
     def score_of(self, probability: float) -> float:
-        with np.errstate(divide="ignore"):
-            return float((np.log(probability) - np.log1p(-probability) - self.intercept) / self.slope)
+        probability = min(max(probability, _LEAST), 1 - _LEAST)
+        return (log(probability / (1 - probability)) - self.intercept) / self.slope
 
 
 @dataclass(frozen=True, eq=False)
@@ -136,14 +137,19 @@ class AutoModel(Model):
         return replace(self, looks=looks, wider_sizes=self.all_sizes)
 
     def sizes_for(self, greys: Iterable[np.ndarray]) -> Sizes:
-        """`sizes`, widened to either end of `all_sizes` if these frames hold a sure object out that way."""
-        (least, greatest), (smallest, largest) = self.sizes, self.all_sizes
+        """The sizes that the sure objects in these frames need."""
+        lengths = [np.empty(0)]
         for grey in greys if self.sizes != self.all_sizes else ():
             found = self.at_all_sizes.search(self.prepare(grey), least_probability=_SURE)
-            lengths = self.lengths(found[found.probabilities >= _SURE])
-            least = smallest if (lengths < self.sizes[0]).any() else least
-            greatest = largest if (lengths > self.sizes[1]).any() else greatest
-        return least, greatest
+            lengths.append(self.lengths(found[found.probabilities >= _SURE]))
+        return self.sizes_needed(np.concatenate(lengths))
+
+    def sizes_needed(self, lengths: np.ndarray) -> Sizes:
+        """`sizes`, widened to either end of `all_sizes` if one of these lengths lies out that way."""
+        (least, greatest), (smallest, largest) = self.sizes, self.all_sizes
+        return smallest if (lengths < least).any() else least, largest if (
+            lengths > greatest
+        ).any() else greatest
 
     def lengths(self, found: Detections) -> np.ndarray:
         """In pixels, (N,)."""
@@ -224,12 +230,13 @@ class AutoModel(Model):
         ratio, confidence = np.empty((2, *inside.shape), np.float32)
         visible, offered = inside.copy(), inside.copy()
         for number in set(found.looks.tolist()):
-            look, rows = self.looks[number], np.flatnonzero(found.looks == number)
+            look, (rows,) = self.looks[number], (found.looks == number).nonzero()
             points, poses = searched.points[rows], searched.poses[rows]
             likelihood, ratio[rows], has_contrast = look.detector.appearance(frame.view, points, poses)
             offered[rows] &= has_contrast
-            for landmark, confidence_of in enumerate(look.confidences):
-                confidence[rows, landmark] = confidence_of(likelihood[:, landmark])
+            confidence[rows] = np.array(
+                [of(own) for of, own in zip(look.confidences, likelihood.T, strict=True)]
+            ).T
             # The other shapes' points stand for themselves, and are not inferred.
             if leading := int(np.count_nonzero(rows < max(objects, 1))):
                 visible[rows[:leading]] &= look.visibility(frame.view, points[:leading], poses[:leading])

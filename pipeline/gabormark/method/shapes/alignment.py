@@ -100,5 +100,11 @@ def shape_size(shape: np.ndarray) -> float:
     return float(abs(places[:, None] - places).max())
 
 
+def longer_sides(points: np.ndarray) -> np.ndarray:
+    """The longer side of each object's upright box, or NaN if it hides a landmark or has only one."""
+    sides = np.ptp(points, axis=1).max(axis=1)
+    return np.where(sides > 0, sides, np.nan)
+
+
 def _median(points: np.ndarray) -> np.ndarray:
     return np.ma.median(np.ma.masked_invalid(points), axis=0).filled(np.nan)

@@ -25,7 +25,7 @@ _MOST_TRACED = 44  # in a scene, past the first verifier
 _RIGHT, _WRONG = 0.2, 0.3  # radii from the label, on average
 _SAME = 0.15  # radii between two shapes that teach the same
 _PENALTY = 0.002
-# Of the scores of objects, degraded ones too: a stage's floor, its threshold, and what typical ones pass.
+# Of the objects' scores, degraded ones too: a stage's floor, its threshold, and what typical ones pass.
 _QUANTILES = 0.004, 0.06, 0.15
 
 
@@ -42,7 +42,7 @@ class _Shelved:
 
 @dataclass(frozen=True, eq=False)
 class _Mining:
-    """`lookalike` is the last verifier's score that typical objects pass, and None until there are verifiers."""
+    """`lookalike` is the last verifier's score that typical objects pass, or None before it is fitted."""
 
     name: str
     count: int
