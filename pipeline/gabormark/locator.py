@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -28,6 +28,8 @@ if TYPE_CHECKING:
     import pyarrow as pa
 
 MAX_TOP_K = 1000
+_FIRST_EMPTY, _ONE_EMPTY_IN = 8, 40  # of the images with no object, those that are searched at all sizes
+_SURE = 0.9  # the probability of an object that shows all sizes to be needed
 
 Image = Location | bytes | np.ndarray
 
@@ -84,25 +86,48 @@ class Footage(NamedTuple):
     frames: "pa.Table"
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False)
 class Locator:
     """A loaded model. Use one in each thread."""
 
     model: Model
+    _empty_images: int = field(default=0, init=False, repr=False)
+    _needs_all_sizes: bool = field(default=False, init=False, repr=False)
 
     @property
     def landmarks(self) -> tuple[str, ...]:
         return tuple(self.model.landmarks)
 
-    def locate(self, image: Image, *, top_k: int = 5, min_confidence: float = 0.0) -> Located:
+    def locate(
+        self,
+        image: Image,
+        *,
+        sizes: tuple[float, float] | None = None,
+        top_k: int = 5,
+        min_confidence: float = 0.0,
+    ) -> Located:
         """Find the landmarks in a path or URL, an image file's bytes, or a grey, RGB or RGBA array.
 
-        Raises `UnreadableSource` where `score` would write a failed row.
+        `sizes` are the least and greatest object in pixels. Raises `UnreadableSource` where
+        `score` would write a failed row.
         """
         check_ranking(top_k, min_confidence)
         grey, source, encoded = _read(image)
-        findings = self.model.find(grey, top_k=top_k, min_confidence=min_confidence)
+        model = _sized(self.model, *_checked_view((), sizes).sizes["*"]) if sizes else self.model
+        findings = model.find(grey, top_k=top_k, min_confidence=min_confidence)
+        if not (sizes or len(findings.objects)) and (wider := self._wider_model()):
+            again = wider.find(grey, top_k=top_k, min_confidence=min_confidence)
+            self._needs_all_sizes |= bool((again.objects["probability"] >= _SURE).any())
+            findings = again if len(again.objects) else findings
         return Located(findings, grey.shape[1], grey.shape[0], source, self.model, encoded)
+
+    def _wider_model(self) -> Model | None:
+        """For an image with no object at the labelled sizes, the model at all sizes, if worth a try."""
+        if not isinstance(self.model, AutoModel) or self.model.sizes == self.model.all_sizes:
+            return None
+        self._empty_images += 1
+        is_sampled = self._empty_images <= _FIRST_EMPTY or self._empty_images % _ONE_EMPTY_IN == 0
+        return self.model.at_all_sizes if self._needs_all_sizes or is_sampled else None
 
     def track(
         self,
@@ -126,7 +151,7 @@ class Locator:
         if every < 1 or not 0 < rate < np.inf:
             raise UsageError(f"`every` must be at least 1 and `rate` above 0, not {every} and {rate}.")
         view = _checked_view(ignore, sizes)
-        model = self.model.sized(*view.sizes["*"]) if sizes else self.model.at_all_sizes
+        model = _sized(self.model, *view.sizes["*"]) if sizes else self.model.at_all_sizes
         options: dict[str, Any] = {"top_k": top_k, "min_confidence": min_confidence, "each_frame": each_frame}
         tracker = Tracker(model, ignore=view.ignore["*"], **options)
         if isinstance(video, str | os.PathLike):
@@ -139,6 +164,13 @@ class Locator:
 def load(model: Location) -> Locator:
     """Load a model from a path, a URL or an `@name`. Neither Dask nor Prefect is imported."""
     return Locator(read_model(resolve(model, "models")))
+
+
+@lru_cache(maxsize=8)
+def _sized(model: Model, least: float, greatest: float) -> Model:
+    if not isinstance(model, AutoModel):
+        raise UsageError("`sizes` are those of objects, and a `paper` model finds none.")
+    return model.sized(least, greatest)
 
 
 def _name(location: Location) -> str:

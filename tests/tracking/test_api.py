@@ -8,9 +8,10 @@ import pyarrow.parquet as pq
 import pytest
 
 import gabormark
+from gabormark.locator import Locator
 from gabormark.sample import write_sample
 from gabormark.sample.video import encoded
-from tests.tracking.scenes import crossing, film
+from tests.tracking.scenes import crossing, film, picture
 
 PARKED = 300 + 195j
 
@@ -57,6 +58,25 @@ def test_frames_may_come_one_by_one_in_the_same_array(locator, pictures):
     assert (track["source"], track["frames"], track["last_frame"], track["moving"]) == (None, 12, 22, True)
     assert footage.frames["offset_seconds"].to_pylist() == [number / 50 for number in range(0, 24, 2)]
     assert footage == locator.track(np.array(pictures), **options)
+
+
+def test_locate_tries_all_sizes_now_and_then_until_they_are_needed(locator):
+    model = locator.model.sized(130, 142)
+    empty, small = picture(0, {}), picture(0, {1: crossing(9)})
+
+    def found_after(empties):
+        fresh = Locator(model)
+        assert not any(len(fresh.locate(empty[:60, :90]).objects) for _ in range(empties))
+        return [len(fresh.locate(small).objects) for _ in range(3)]
+
+    assert [found_after(empties) for empties in (7, 8, 38)] == [[1, 1, 1], [0, 0, 0], [0, 1, 1]]
+    assert [len(Locator(model).locate(small, sizes=sizes).objects) for sizes in ((130, 200), (40, 90))] == [
+        0,
+        1,
+    ]
+    assert (
+        Locator(model).locate(empty).candidates == Locator(model).locate(empty, sizes=model.sizes).candidates
+    )
 
 
 def test_no_frames_give_empty_tables(locator):
