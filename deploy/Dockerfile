@@ -1,5 +1,5 @@
 # One image for the Prefect server and worker, and for the Dask scheduler and workers.
-# From the project's root: docker build -f deploy/Dockerfile -t gabormark:0.1.0 .
+# From the project's root: docker build -f deploy/Dockerfile -t gabormark:0.2.0 .
 FROM python:3.11-slim-bookworm AS build
 WORKDIR /source
 COPY pyproject.toml requirements.lock README.md ./

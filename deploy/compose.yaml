@@ -2,7 +2,7 @@
 name: gabormark
 
 x-gabormark: &gabormark
-  image: gabormark:0.1.0
+  image: gabormark:0.2.0
   build: {context: .., dockerfile: deploy/Dockerfile}
   init: true
   restart: unless-stopped

@@ -13,7 +13,7 @@ spec:
         seccompProfile: {type: RuntimeDefault}
       containers:
         - name: scheduler
-          image: gabormark:0.1.0
+          image: gabormark:0.2.0
           args: [dask, scheduler, --host, 0.0.0.0, --port, "8786", --no-dashboard]
           ports:
             - {name: tcp-comm, containerPort: 8786}
@@ -41,7 +41,7 @@ spec:
       securityContext: *pod-security
       containers:
         - name: worker
-          image: gabormark:0.1.0
+          image: gabormark:0.2.0
           # The operator sets DASK_WORKER_NAME and DASK_SCHEDULER_ADDRESS.
           args: [dask, worker, --name, $(DASK_WORKER_NAME), --nworkers, "1", --nthreads, "1", --no-dashboard]
           envFrom:

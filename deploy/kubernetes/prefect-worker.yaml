@@ -21,7 +21,7 @@ spec:
       initContainers:
         - &container
           name: publish
-          image: gabormark:0.1.0
+          image: gabormark:0.2.0
           args: [gabormark-flows, deploy, --pool, gabormark]
           env:
             - {name: GABORMARK_CATALOG, value: /etc/gabormark/data_catalog.yaml}
