@@ -87,7 +87,7 @@ def boxes_around(mask: np.ndarray, height: int, width: int) -> list[Box]:
     wanted: list[Box] = []
     for region in sorted(regions.tolist(), key=lambda region: -region[2] * region[3]):
         _include(wanted, _widened(region, height, width), height, width)
-    boxes = [_on_ladder(box, height, width) for box in wanted]
+    boxes = [on_ladder(box, height, width) for box in wanted]
     return boxes if sum(map(_area, boxes)) < _MOST_SHARE * height * width else [(0, 0, width, height)]
 
 
@@ -125,7 +125,7 @@ def _area(box: Box) -> int:
     return (box[2] - box[0]) * (box[3] - box[1])
 
 
-def _on_ladder(box: Box, height: int, width: int) -> Box:
+def on_ladder(box: Box, height: int, width: int) -> Box:
     (left, right), (top, bottom) = _stretched(*box[::2], width), _stretched(*box[1::2], height)
     return left, top, right, bottom
 

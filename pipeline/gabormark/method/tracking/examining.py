@@ -1,15 +1,18 @@
 """What the model says of one frame, as observations."""
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
+from math import log2
 
 import numpy as np
 
 from gabormark.method.auto.model import AutoModel, PreparedFrame
 from gabormark.method.models.findings import NO_OBJECT
+from gabormark.method.tracking.change import on_ladder
 from gabormark.method.tracking.rows import Ignored, Observation, Sighting, observations
 from gabormark.method.tracking.schedule import Search
 
+_REACH = 0.9  # in its sizes, around an object that is searched for in its place
 _SIZE_SLACK = 1.6  # a search finds clear objects well outside its sizes, so they are followed as far
 
 
@@ -52,8 +55,28 @@ class Examination:
         spare = findings.candidates[findings.candidates["object"] == NO_OBJECT]
         return observations(self._model, self._grey, findings, self._seconds), spare
 
+    def search_at(self, sighting: Sighting, least: float) -> Observation | None:
+        """The best object in its place. Unlike `follow`, this tries every look and several starts."""
+        (height, width), reach = self._grey.shape, _REACH * sighting.size
+        x, y = sighting.centre.real, sighting.centre.imag
+        box = on_ladder((int(x - reach), int(y - reach), int(x + reach), int(y + reach)), height, width)
+        found = _about(self._model, round(2 * log2(sighting.size))).search(
+            self._frame, [box], least_probability=least
+        )
+        found = found[found.probabilities >= least]
+        findings = self._model.findings(self._frame, found, objects=len(found), top_k=1)
+        seen = observations(self._model, self._grey, findings, self._seconds)
+        return next((each for each in seen if each.sighting.overlaps(sighting)), None)
+
     def follow(self, points: np.ndarray) -> Observation:
         """The object that is nearest to these landmarks, however improbable."""
         found = self._model.follow(self._frame, points[None].astype(np.complex64))
         findings = self._model.findings(self._frame, found, objects=1, top_k=1)
         return observations(self._model, self._grey, findings, self._seconds)[0]
+
+
+@lru_cache(maxsize=64)
+def _about(model: AutoModel, half_octaves: int) -> AutoModel:
+    size, (least, greatest) = 2 ** (half_octaves / 2), model.sizes
+    low = min(max(size / _SIZE_SLACK, least), greatest / _SIZE_SLACK)
+    return model.sized(max(low, least), min(max(size, least) * _SIZE_SLACK, greatest))

@@ -31,6 +31,8 @@ _WORTH_FOLLOWING, _WORTH_TAKING = 0.1, 0.02
 # the model says; and it may be the same object.
 _REPEATED, _UNCHANGED, _PRESENT, _SIMILAR = 0.99, 0.9, 0.8, 0.55
 _BLURRED = 0.85  # the correlation, but for blur, at which it is there too
+_HOPEFUL_LOG_ODDS, _SETTLED = -1.0, 0.85  # a best score, and a track's probability: between them is doubt
+_ENOUGH_SCORES = 16  # after which doubt earns no further effort
 _NEAR, _FAR = 0.4, 2.5  # in the object's sizes: how far it is sought, at first and at last
 _AT_REST, _UNMOVED = 0.01, 0.03  # in its sizes
 _MOST_SLIP = 0.35  # in its sizes, and as a log ratio of them: between the pixels' place and the model's
@@ -185,9 +187,7 @@ class Follower:
             if was_hidden and correlation < _PRESENT:
                 return None
         if seen is None or seen.probability < self._threshold:
-            seen = max(
-                filter(None, (examination.follow(carried.points), seen)), key=lambda each: each.probability
-            )
+            seen = self._scored(trail, carried, examination, seen)
         if self._continues(trail, carried, seen, picture.grey, _PRESENT if jolted else _SIMILAR):
             return seen.sighting if examination.admits(seen.sighting) else None
         if seen.probability >= self._threshold and seen not in found and examination.admits(seen.sighting):
@@ -199,9 +199,29 @@ class Follower:
             return carried._replace(observation=held)
         return None
 
+    def _scored(
+        self, trail: Trail, carried: Sighting, examination: Examination, searched: Observation | None
+    ) -> Observation:
+        """The model's best word on an object. Following is quick, but can settle on a poor fit. So its place
+        is searched too if its track is in doubt, or if it looks the same and yet is no longer sure.
+        """
+        nearest, correlation = examination.follow(carried.points), carried.match.correlation
+        options, followed = [nearest, searched], nearest.probability
+        has_dropped = correlation >= _PRESENT and followed < self._threshold <= carried.probability
+        is_in_doubt = correlation >= _SIMILAR and followed < _SETTLED and self._is_in_doubt(trail)
+        if searched is None and (has_dropped or is_in_doubt):
+            options.append(examination.search_at(carried, _WORTH_FOLLOWING))
+        return max(filter(None, options), key=lambda each: each.probability)
+
     def _is_at_rest(self, trail: Trail, carried: Sighting) -> bool:
         """A sure object that has not stirred keeps its rows, so that its place cannot drift."""
         return trail.believed and carried.probability >= self._threshold and _stir(carried) < _AT_REST
+
+    def _is_in_doubt(self, trail: Trail) -> bool:
+        """Whether it moves, and better scores could still decide whether it is reported."""
+        is_moving = abs(velocity(trail.path) or 0) * _DOUBT_SECONDS > _UNMOVED * trail.latest.size
+        is_hopeful = trail.evidence.best[0] > _HOPEFUL_LOG_ODDS and trail.evidence.scores < _ENOUGH_SCORES
+        return is_moving and is_hopeful and trail.evidence.probability(self._interval) < _SETTLED
 
     def _needs_score(self, trail: Trail, carried: Sighting, seconds: float) -> bool:
         """A new object is scored in a few frames running, which tells it from a flicker."""
@@ -212,9 +232,11 @@ class Follower:
             and trail.evidence.scores < 2 * scores_needed(self._interval)
         ):
             return True
-        if correlation < _PRESENT or abs(carried.centre - known.patch.centre) >= _RESCORE_MOVE * known.size:
+        has_moved = abs(carried.centre - known.patch.centre) >= _RESCORE_MOVE * known.size
+        if correlation < _PRESENT or (has_moved and known.probability >= _WORTH_TAKING):
             return True
-        patience = _RESCORE_SECONDS if correlation >= _UNCHANGED else _RESCORE_CHANGED_SECONDS
+        is_known = correlation >= _UNCHANGED and not self._is_in_doubt(trail)
+        patience = _RESCORE_SECONDS if is_known else _RESCORE_CHANGED_SECONDS
         return abs(seconds - known.seconds) >= patience
 
     def _continues(
@@ -243,7 +265,8 @@ class Follower:
         for other in rivals:
             del picture.sightings[other]
         picture.sightings[trail] = sighting
-        if sighting.observation.seconds == picture.seconds:
+        # Where the model sees nothing, as far off or at the frame's edge, it says nothing of the object.
+        if sighting.observation.seconds == picture.seconds and sighting.probability >= _WORTH_TAKING:
             leader.evidence = trail.evidence = trail.evidence.joined(Evidence.of(sighting.probability))
             leader.believed = trail.believed = trail.believed or trail.evidence.convinces(self._interval)
         if is_sure:

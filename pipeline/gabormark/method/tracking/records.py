@@ -11,7 +11,7 @@ _MOST_LOG_ODDS, _UNSEEN_LOG_ODDS = 5.0, -3.0
 _BEST_SHARE = 0.75  # of the judgement that rests on the best scores; the rest is on the mean of all
 _FLICKER_SECONDS, _STILL_FLICKER_SECONDS = 0.13, 0.25
 _BEYOND_DOUBT = 0.95
-_LEAST_MOVING = 0.75  # probability: the best of many scores flatters, and a false pass is counted as traffic
+_LEAST_MOVING = 0.8  # probability: the best of many scores flatters, and a false pass is counted as traffic
 _SLOW_INTERVAL, _LONE_INTERVAL = 0.19, 0.75  # frames so far apart may show an object only twice, or once
 
 _HEADING_SECONDS, _WAYPOINTS_APART = 0.3, 0.07
