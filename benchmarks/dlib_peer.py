@@ -10,9 +10,9 @@ import numpy as np
 
 from gabormark.commands.training import read_grey
 from gabormark.data.labels.records import LabelledImage
-from gabormark.method.auto.fit.mirror import mirror_pairings
 from gabormark.method.models.findings import CANDIDATE, OBJECT, Findings
 from gabormark.method.shapes.alignment import as_complex, mean_shape
+from gabormark.method.shapes.symmetry import mirror_symmetry
 
 # The smallest frames that keep its accuracy. A wing fills its frame, which is then the box.
 SHRINK = {"plates": 0.5, "faces_studio": 0.55, "faces_office": 1.0, "wings": None}
@@ -50,9 +50,9 @@ def train_dlib(folder: str, images: Sequence[LabelledImage]) -> Dlib:
     if folder == "plates":
         detector = _plate_detector(frames, shapes, SHRINK[folder])
     mean = as_complex(mean_shape(np.array(shapes)))
-    for mirror in mirror_pairings(mean / mean.std())[:1]:
+    if symmetry := mirror_symmetry(mean / mean.std()):
         shapes += [
-            shape[mirror.pairs] * (-1, 1) + (f.shape[1] - 1, 0)
+            shape[symmetry[1]] * (-1, 1) + (f.shape[1] - 1, 0)
             for f, shape in zip(frames, shapes, strict=True)
         ]
         frames += [cv2.flip(frame, 1) for frame in frames]
