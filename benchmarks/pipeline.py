@@ -18,6 +18,7 @@ from gabormark.sample import write_sample
 from tests import servers
 
 GABORMARK = (sys.executable, "-m", "gabormark")
+FIRST_RELEASE = sys.executable, "-c", "from gabormark.cli.main import main; main()"  # with its PYTHONPATH
 LINKS_A_FILE = 50_000  # ext4 allows 65,000
 
 

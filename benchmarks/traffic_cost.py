@@ -1,7 +1,6 @@
 """The parts of traffic.py that measure time and memory."""
 
 import os
-import sys
 import time
 from collections import deque
 from collections.abc import Iterator
@@ -12,6 +11,7 @@ import cv2
 import numpy as np
 
 from benchmarks.common import Row, at_least, at_most, data_folder
+from benchmarks.pipeline import FIRST_RELEASE
 from benchmarks.traffic_runs import Runs, decoded
 from gabormark.sample.video import Pass, encoded, render_video
 
@@ -57,7 +57,6 @@ def speed(runs: Runs) -> list[Row]:
 
 
 def _release_seconds(runs: Runs) -> float:
-    program = sys.executable, "-c", "from gabormark.cli.main import main; main()"
     options = {
         "cwd": runs.folder,
         "env": os.environ | {"PYTHONPATH": str(runs.options.release.absolute() / "pipeline")},
@@ -66,11 +65,11 @@ def _release_seconds(runs: Runs) -> float:
     if not runs.options.release_model:
         labels = data_folder("plates_mixed") / "train.csv"
         runs.once(
-            "release_train", *program, "train", labels, "--out", model, "--scale", RELEASE_SCALE, **options
+            "release_train", *FIRST_RELEASE, "train", labels, "--out", model, "--scale", RELEASE_SCALE, **options
         )
     for name, archive in ("release_warming", runs.folder / "one_frame"), ("release", runs.clips):
         measured = runs.once(
-            name, *program, "score", model, archive, "--out", f"results/{name}", "--workers", 1, **options
+            name, *FIRST_RELEASE, "score", model, archive, "--out", f"results/{name}", "--workers", 1, **options
         )
     return measured.seconds
 

@@ -2,8 +2,6 @@
 
 import argparse
 import os
-import subprocess
-import sys
 import tempfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -16,6 +14,7 @@ import pyarrow.parquet as pq
 import gabormark
 from benchmarks.against_dlib import in_turns
 from benchmarks.common import Row, data_folder, finish, print_table, use_one_core
+from benchmarks.pipeline import FIRST_RELEASE, measure
 from benchmarks.real_sets import DIAGONAL, EYES, HOLD_OUT_HELP, MODELS, RealSet
 from gabormark.commands.training import read_grey
 from gabormark.data.model_file.container import read_model, write_model
@@ -44,23 +43,8 @@ def release_model(data: RealSet, release: Path, folder: Path) -> AutoModel:
             for name, (x, y) in zip(data.labels.landmarks, image.points[0], strict=True)
         ]
         (folder / "labels.csv").write_text("\n".join(["image,landmark,x,y,group", *rows]))
-        command = [
-            sys.executable,
-            "-m",
-            "gabormark",
-            "train",
-            folder / "labels.csv",
-            "--out",
-            out,
-            "--workers",
-            "1",
-        ]
-        subprocess.run(
-            command,
-            env=os.environ | {"PYTHONPATH": str(release / "pipeline")},
-            check=True,
-            capture_output=True,
-        )
+        line = *FIRST_RELEASE, "train", folder / "labels.csv", "--out", out, "--workers", 1
+        measure(*line, env=os.environ | {"PYTHONPATH": str(release / "pipeline")})
     return read_model(str(out))
 
 

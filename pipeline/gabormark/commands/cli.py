@@ -78,14 +78,15 @@ def run_program(app: Callable[[], Any]) -> None:
 
 
 def _for_typer(field: Field) -> Parameter:
+    """Typer only converts. The record checks, so that every interface gives the same message."""
     option, kind = field.option, field.plain_type
     if isinstance(option, Argument):
         form = typer.Argument(metavar=option.metavar, help=option.help)
     else:
         negatable = option.negatable or field.parameter.default is True
         flag = f"{field.flag}/--no-{field.flag[2:]}" if negatable else field.flag
-        form = typer.Option(flag, metavar=option.metavar, help=option.help, min=option.least, max=option.most)
-    annotation = Annotated[str | None if option.parse else kind, form]  # type: ignore[valid-type]
+        form = typer.Option(flag, metavar="|".join(field.choices) or option.metavar, help=option.help)
+    annotation = Annotated[str | None if option.parse or field.choices else kind, form]  # type: ignore[valid-type]
     return field.parameter.replace(kind=Parameter.KEYWORD_ONLY, annotation=annotation)
 
 

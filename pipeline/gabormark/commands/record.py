@@ -57,6 +57,10 @@ class Field:
         return (annotation,) if get_origin(annotation) is Literal else get_args(annotation) or (annotation,)
 
     @property
+    def choices(self) -> list[str]:
+        return [choice for kind in self.types if get_origin(kind) is Literal for choice in get_args(kind)]
+
+    @property
     def is_location(self) -> bool:
         return os.PathLike[str] in self.types
 
@@ -72,8 +76,7 @@ class Field:
     def checked(self, value: Any) -> Any:
         if value is None:
             return None
-        option = self.option
-        choices = [choice for kind in self.types if get_origin(kind) is Literal for choice in get_args(kind)]
+        option, choices = self.option, self.choices
         if choices and value not in choices:
             raise UsageError(f"{self.flag} must be {' or '.join(choices)}, not {value}.")
         if option.least is not None and not option.least <= value <= (option.most or math.inf):
