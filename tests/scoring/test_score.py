@@ -3,6 +3,7 @@
 import shutil
 from dataclasses import replace
 from datetime import UTC, datetime
+from functools import partial
 
 import cv2
 import duckdb
@@ -156,11 +157,27 @@ def test_all_that_shapes_a_row_is_in_the_lineage(run, fill, catalog, out, tmp_pa
     assert before != read_all(out) == read_all(tmp_path / "fresh")
 
 
-def test_a_survey_widens_only_the_camera_that_needs_it(model, scheduler, catalog, picture, out, tmp_path):
-    wide = write_model(
-        replace(model := read_model(str(model)), wider_sizes=(model.sizes[0], 400)), path := f"{tmp_path}/m"
-    )
-    large = cv2.imencode(".jpg", cv2.resize(decode_still(picture(1)), None, fx=4, fy=4))[1].tobytes()
+@pytest.fixture
+def wide_model(model, tmp_path):
+    """The location of a model that finds the plate of `large` only at its wider sizes."""
+    model = read_model(str(model))
+    write_model(replace(model, wider_sizes=(model.sizes[0], 400)), path := f"{tmp_path}/m")
+    return path
+
+
+@pytest.fixture
+def large(picture):
+    return cv2.imencode(".jpg", cv2.resize(decode_still(picture(1)), None, fx=4, fy=4))[1].tobytes()
+
+
+def large_objects(results):
+    return sum(row["x_max"] - row["x_min"] > 200 for row in rows_of(results, "objects"))
+
+
+def test_a_survey_widens_only_the_camera_that_needs_it(
+    wide_model, large, scheduler, catalog, picture, out, tmp_path
+):
+    wide = read_model(path := wide_model)
     storage.write_bytes(f"{tmp_path}/a/near/2026-03-01/120000.jpg", large)
     storage.write_bytes(f"{tmp_path}/a/far/2026-03-01/120000.jpg", picture(1))
     score(path, catalog(tmp_path / "a"), out, scheduler=scheduler)
@@ -171,8 +188,36 @@ def test_a_survey_widens_only_the_camera_that_needs_it(model, scheduler, catalog
     storage.write_bytes(f"{tmp_path}/a/near/2026-03-01/130000.jpg", large)
     score(path, "@cameras", out, scheduler=scheduler)
     score(path, "@cameras", tmp_path / "given", sizes=wide.sizes, scheduler=scheduler)
-    for results, count in (out, 2), (tmp_path / "given", 0):
-        assert sum(row["x_max"] - row["x_min"] > 200 for row in rows_of(results, "objects")) == count
+    assert (large_objects(out), large_objects(tmp_path / "given")) == (2, 0)
+
+
+@pytest.mark.parametrize("is_interrupted", [False, True])
+def test_frames_from_before_a_camera_was_widened_are_searched_again(
+    wide_model, large, scheduler, catalog, fill, out, tmp_path, monkeypatch, is_interrupted
+):
+    def add(*hours):
+        for hour in hours:
+            storage.write_bytes(f"{folder}/near/2026-03-01/{hour}0000.jpg", large)
+
+    run = partial(score, wide_model, scheduler=scheduler)
+    folder = fill(tmp_path / "a", ["far/2026-03-01/100000.jpg", "near/2026-03-01/100000.jpg"])
+    (folder / "near/2026-03-01/090000.jpg").write_bytes(b"no picture")
+    assert run(catalog(folder), out).warnings == ()
+    add(11)
+    fill(folder, ["near/2026-03-01/120000.jpg"], first=2)  # the one that the survey looks at
+    assert run("@cameras", out).sources == 2 and large_objects(out) == 0
+    add(13)
+    if is_interrupted:
+        with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
+            patch.setattr("gabormark.commands.score._widened", lambda *_: 1 / 0)
+            run("@cameras", out)
+        assert status(out).pending == 3
+    summary = run("@cameras", out)
+    assert (summary.sources, summary.failed, large_objects(out)) == (3 if is_interrupted else 4, 0, 2)
+    assert is_interrupted or "near has objects outside the labelled sizes" in summary.warnings[0]
+    assert run("@cameras", out).sources == 0
+    run("@cameras", tmp_path / "at_once")
+    assert read_all(out) == read_all(tmp_path / "at_once")
 
 
 def test_a_misspelt_camera_is_named(run, fill, catalog, out, tmp_path):

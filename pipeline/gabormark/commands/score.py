@@ -22,7 +22,6 @@ from gabormark.data.results.manifest import (
     Recipe,
     Run,
     model_location,
-    widest,
 )
 from gabormark.data.results.publisher import Publisher
 from gabormark.data.results.repair import repair
@@ -42,7 +41,7 @@ from gabormark.method.auto.model import AutoModel
 from gabormark.method.models.model import Model
 
 RUNS_KEPT = 20
-MOST_PASSES = 3  # over the archive, in a run that meets moved sources or damaged parts
+MOST_PASSES = 3  # over the archive, in a run that meets moved sources or widens a camera
 
 _EVENTS = {
     "moved": "Sources that had moved, and keep their rows",
@@ -128,6 +127,7 @@ def score(options: ScoreOptions) -> ScoreSummary:
         return replace(summary, estimate=work, warnings=_unknown_cameras(archive, outcome))
     with hold_lease(out) as lease:
         _commit_start(lease, admitted(lease.manifest), use)
+        first = lease.manifest
         outcome, workers, damaged = _run(lease, job_for, options)
         summary = replace(
             ScoreSummary.of(out, outcome, workers, started),
@@ -135,7 +135,11 @@ def score(options: ScoreOptions) -> ScoreSummary:
             events=outcome.events,
             has_no_media=bool(outcome.ignored and not lease.manifest.parts),
             lost=(lost := Results(out, lease.manifest).ledger().count_lost() if damaged else 0),
-            warnings=(*_unknown_cameras(archive, outcome), *_damage_notes(damaged, lost)),
+            warnings=(
+                *_unknown_cameras(archive, outcome),
+                *_widened(first, lease.manifest),
+                *_damage_notes(damaged, lost),
+            ),
         )
         _commit_end(lease, started, summary, outcome, was_sweep=job_for(lease.manifest).sweep is not None)
     return summary
@@ -147,7 +151,7 @@ def _run(
     """What was done, by how many workers, and the files of the results that were found damaged."""
     damaged, passes, workers = repair(lease), list[Outcome](), 0
     while True:
-        job = replace(job_for(lease.manifest), staging=lease.staging)
+        job = replace(job_for(before := lease.manifest), staging=lease.staging)
         runner = Runner(replace(job, retry_failed=False) if passes else job, Publisher(lease))
         try:
             passes.append(runner.run("Scoring frames", options.workers, options.scheduler))
@@ -157,11 +161,12 @@ def _run(
             damaged += more
             continue
         workers = max(workers, runner.workers)
-        if not passes[-1].events.keys() & {"moved", "deferred"} or len(passes) == MOST_PASSES:
+        has_more = passes[-1].events.keys() & {"moved", "deferred"} or _widened(before, lease.manifest)
+        if not has_more or len(passes) == MOST_PASSES:
             break
     total = passes[0]
     for later in passes[1:]:  # each has listed the same archive
-        work = "sources", "frames", "objects", "failed", "failures", "surveyed"
+        work = "sources", "frames", "objects", "failed", "failures"
         total.add(Outcome(**{name: getattr(later, name) for name in work}))
         total.unreached = later.unreached
         total.events += Counter(moved=later.events["moved"])
@@ -201,6 +206,17 @@ def _unknown_cameras(archive: Archive, outcome: Outcome) -> tuple[str, ...]:
         for camera in getattr(archive, key)
         if camera != "*" and outcome.cameras and camera not in outcome.cameras
     )
+
+
+def _widened(before: Manifest, after: Manifest) -> list[str]:
+    """A line for each camera whose surveys have asked for more sizes in between."""
+    labelled = after.lineage[after.current].model_sizes
+    return [
+        f"{f'The camera {camera}' if camera else 'The archive'} has objects outside the labelled sizes, "
+        f"so its frames, the earlier ones too, are searched for {sizes[0]:.0f} to {sizes[1]:.0f} px."
+        for camera, sizes in after.surveyed.items()
+        if sizes != before.surveyed.get(camera, labelled)
+    ]
 
 
 def _damage_notes(damaged: list[str], lost: int) -> list[str]:
@@ -267,9 +283,7 @@ def _commit_end(
 ) -> None:
     counts = {name: getattr(summary, name) for name in Run.model_fields if name != "started"}
     busy = [earlier for earlier in lease.manifest.runs if earlier.sources]
-    surveyed, sweep = dict(lease.manifest.surveyed), lease.manifest.sweep
-    for camera, sizes in outcome.surveyed:
-        surveyed[camera or ""] = widest(sizes, surveyed.get(camera or "")) or sizes
+    sweep = lease.manifest.sweep
     if sweep and was_sweep:
         sweep = sweep.model_copy(update={"last": started, "files": outcome.listed})
-    lease.commit(runs=(*busy, Run(started=started, **counts))[-RUNS_KEPT:], surveyed=surveyed, sweep=sweep)
+    lease.commit(runs=(*busy, Run(started=started, **counts))[-RUNS_KEPT:], sweep=sweep)

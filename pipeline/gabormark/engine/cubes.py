@@ -29,7 +29,7 @@ WRITES_AT_ONCE = 3  # while the next cubes are computed
 class Storing(Job):
     sampling: Sampling
 
-    def select(self, sources: list[Source]) -> tuple[list[Pending], int]:
+    def select(self, sources: list[Source], camera: str | None) -> tuple[list[Pending], int]:
         versions, _ = self.remembered(self._read_sources)
         wanted = [Pending(source) for source in sources if versions.get(source.name) != {source.version}]
         return wanted, len(sources) - len(wanted)

@@ -7,6 +7,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from datetime import datetime
 from hashlib import blake2b
+from math import inf
 from typing import NamedTuple
 
 import numpy as np
@@ -14,10 +15,12 @@ import pyarrow as pa
 
 from gabormark.data.archive.source import Source
 from gabormark.data.results.content import UNKNOWN, Scored, digest, version_digest
+from gabormark.data.results.manifest import Sizes
 
 Key = tuple[int, int]  # the two halves of a name's digest
 
 LOST = -1  # in place of a recipe: the source must be scored again
+ANY_SIZE = (0.0, inf)  # in place of the sizes searched: no survey can ask for more
 MOST_LOOKALIKES = 16  # beyond these, a likeness says nothing
 _MOST_ENTRIES = 1000  # that are enough to tell so
 
@@ -40,6 +43,8 @@ class Entry(NamedTuple):
     first: int = 0
     stop: int = 1
     spans: int = 1
+    least: float = ANY_SIZE[0]  # of the sizes searched, where a survey chose them
+    greatest: float = ANY_SIZE[1]
 
 
 _TYPES = {int: pa.uint64(), bool: pa.bool_(), float: pa.float64()}
@@ -75,6 +80,10 @@ class Held(NamedTuple):
     @property
     def is_complete(self) -> bool:
         return len(self.done) >= self.entries[0].spans
+
+    def misses(self, sizes: Sizes) -> bool:
+        """Whether any of it was searched for only some of these sizes."""
+        return any(entry.least > sizes[0] or entry.greatest < sizes[1] for entry in self.entries)
 
     def has_version(self, source: Source) -> bool:
         return {entry.version for entry in self.entries} == {version_digest(source.version)}
@@ -126,7 +135,7 @@ def scored_as(table: pa.Table, names: Iterable[str]) -> dict[str, Scored]:
 
 
 class Ledger:
-    """The entries of many parts, for look-up, at about 100 bytes a source."""
+    """The entries of many parts, for look-up, at about 120 bytes a source."""
 
     def __init__(self, tables: dict[str, pa.Table]) -> None:
         self._parts = list(tables)
@@ -150,9 +159,9 @@ class Ledger:
         return len(np.unique(self._columns["key"][self._columns["recipe"] == LOST]))
 
     def select(
-        self, sources: Sequence[Source], *, recipes: Collection[int], failed: bool
+        self, sources: Sequence[Source], *, recipes: Collection[int], failed: bool, sizes: Sizes | None
     ) -> list[tuple[Source, Held | None]]:
-        """The sources that are new, unfinished, of another version or one of the recipes, or `failed`."""
+        """Those that are new, unfinished, changed, of one of the recipes, `failed`, or short of `sizes`."""
         if not self._parts:
             return [(source, None) for source in sources]
         columns = self._columns
@@ -168,6 +177,8 @@ class Ledger:
             | (columns["failed"][entry] & failed)
             | (total(columns["stop"][entry] - columns["first"][entry])[owner] < columns["spans"][entry])
         )
+        if sizes:
+            doubtful |= (columns["least"][entry] > sizes[0]) | (columns["greatest"][entry] < sizes[1])
         chosen = (total(doubtful) > 0) | (total(None) == 0)
         held = self._held(owner[chosen[owner]], entry[chosen[owner]])
         return [(sources[index], held.get(index)) for index in np.flatnonzero(chosen).tolist()]

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from datetime import datetime
-from typing import Annotated, Literal
+from typing import Annotated, Literal, NamedTuple
 
 from pydantic import BaseModel, ConfigDict, Field
 
@@ -38,6 +38,13 @@ def model_location(results: str, identity: str) -> str:
 def widest(*sizes: Sizes | None) -> Sizes | None:
     known = [each for each in sizes if each]
     return (min(least for least, _ in known), max(greatest for _, greatest in known)) if known else None
+
+
+class Surveyed(NamedTuple):
+    """The sizes that a sample of a camera's frames needs."""
+
+    camera: str | None
+    sizes: Sizes
 
 
 def _pattern_key(archive: Archive) -> str:

@@ -13,7 +13,7 @@ from gabormark.data.results.journal import in_threads
 from gabormark.data.results.lease import Lease
 from gabormark.data.results.ledger import Key, keys_of
 from gabormark.data.results.linking import link_day, unlinked_days
-from gabormark.data.results.manifest import Part, staging_location
+from gabormark.data.results.manifest import Part, Surveyed, staging_location, widest
 from gabormark.data.results.parts import Build, Piece, build_parts, publication
 from gabormark.data.results.tables import Built, new_part_name
 
@@ -35,6 +35,7 @@ class Publisher:
         self._replaced_videos: set[str] = set()
         self._refilled: Counter[str] = Counter()
         self._planned: list[Piece] = []
+        self._surveyed = dict(lease.manifest.surveyed)
         self._link_at = time.monotonic() + LINK_SECONDS
 
     def __bool__(self) -> bool:
@@ -42,10 +43,13 @@ class Publisher:
             self._pieces or self._amendments or self._of_format_1() or unlinked_days(self._lease.manifest)
         )
 
-    def add(self, staged: Iterable[Piece | Amendment]) -> None:
+    def add(self, staged: Iterable[Piece | Amendment | Surveyed]) -> None:
         for each in staged:
             if isinstance(each, Piece):
                 self._pieces.append(each)
+            elif isinstance(each, Surveyed):
+                camera = each.camera or ""
+                self._surveyed[camera] = widest(each.sizes, self._surveyed.get(camera)) or each.sizes
             else:
                 self._amend(each)
 
@@ -65,7 +69,7 @@ class Publisher:
 
     def commit(self, prepared: Sequence[list[Built]]) -> None:
         built = [each for some in prepared for each in some]
-        self._lease.commit(**publication(self._lease.manifest.parts, built))
+        self._lease.commit(surveyed=dict(self._surveyed), **publication(self._lease.manifest.parts, built))
         used, self._planned = self._planned, []
         in_threads(storage.delete, (staging_location(self._lease.results, piece.staged) for piece in used))
 

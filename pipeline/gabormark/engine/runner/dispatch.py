@@ -9,7 +9,7 @@ from itertools import count
 from typing import Any
 
 from gabormark.data.archive.listing import Folder
-from gabormark.data.results.manifest import Sizes
+from gabormark.data.results.manifest import Sizes, Surveyed
 from gabormark.engine.cluster import POLL_SECONDS, TASKS_A_WORKER, local_worker_count, open_cluster
 from gabormark.engine.isolation import pack, run_isolated, unpack
 from gabormark.engine.progress import show_progress
@@ -140,7 +140,7 @@ class Runner:
 
     def _on_surveyed(self, waiting: Survey, sizes: Sizes | None) -> None:
         if self._batches.add_surveyed(waiting, sizes) and waiting.sizes:
-            self.total.surveyed.append((waiting.camera, waiting.sizes))
+            self._sink.add([Surveyed(waiting.camera, waiting.sizes)])
 
     def _on_split(self, result: tuple[Pending | None, Outcome]) -> None:
         pending, outcome = result

@@ -106,7 +106,6 @@ class Outcome:
     events: Counter[str] = field(default_factory=Counter)  # of sources that were known before
     ignored_types: Counter[str] = field(default_factory=Counter)
     cameras: Counter[str | None] = field(default_factory=Counter)  # how many sources were listed of each
-    surveyed: list[tuple[str | None, Sizes]] = field(default_factory=list)
     failures: list[str] = field(default_factory=list)  # the first few
     unreadable: list[str] = field(default_factory=list)  # entries of the archive, for which no row is written
     unreached: list[Unreached] = field(default_factory=list)
@@ -152,8 +151,8 @@ class Job(ABC):
         return value
 
     @abstractmethod
-    def select(self, sources: list[Source]) -> tuple[list[Pending], int]:
-        """Those of the sources that are to be worked on, and how many `out` holds as they are now."""
+    def select(self, sources: list[Source], camera: str | None) -> tuple[list[Pending], int]:
+        """Those of a camera's sources that are to be worked on, and how many `out` holds as they are now."""
 
     def admit(
         self, pending: Pending, content: Content, glance: Callable[[], Glance], outcome: Outcome

@@ -16,7 +16,7 @@ from gabormark.data.archive.source import Source
 from gabormark.data.archive.stills import UnreadableSource
 from gabormark.data.cubes.reader import CubeRow
 from gabormark.data.results.content import content_of, read_content
-from gabormark.data.results.manifest import Sizes, widest
+from gabormark.data.results.manifest import Sizes, Surveyed, widest
 from gabormark.engine.isolation import Fatal, Stall, watched
 from gabormark.engine.runner.job import Glance, Job, Outcome, Pending, Stepped, Stretch, Unreached, not_shared
 from gabormark.engine.runner.shards import Shard, spread
@@ -108,7 +108,7 @@ class Reader:
         sizes = None
         if count := job.sample_size(camera, sum(len(span.wanted()) for span in spans), of_video=True):
             sizes = self._surveyed(self._sample_of(video.source, spans, count), name)
-            self.outcome.surveyed += [(camera, sizes)] if sizes else []
+            self.outcome.staged += [Surveyed(camera, sizes)] if sizes else []
         if admitted.done and admitted.total != len(spans):  # another release cut it otherwise
             admitted = admitted._replace(done=frozenset(), goes_on=False)
         return admitted._replace(portions=spans, total=len(spans), sizes=sizes)

@@ -65,7 +65,7 @@ def list_turn(job: Job, folders: list[Folder]) -> Listed:
     if job.cubes:
         now = time.time()  # a cube has no age of its own, so `prune` counts from its scoring
         stored = {source._replace(modified=now): rows for source, rows in job.cubes.sources()}
-        selected, done = job.select(list(stored))
+        selected, done = job.select(list(stored), None)
         wanted = []
         for each in selected:
             rows = [row for row in stored[each.source] if row.frame % job.every == 0]
@@ -84,7 +84,7 @@ def list_turn(job: Job, folders: list[Folder]) -> Listed:
     )
     listed = Listed([], [], turns, outcome, [])
     for camera, own in _by_camera(sources, job.archive):
-        wanted, done = job.select(own)
+        wanted, done = job.select(own, camera)
         outcome.skipped, outcome.cameras[camera] = outcome.skipped + done, len(own)
         listed.videos.extend(each for each in wanted if each.source.is_video)
         stills = [each for each in wanted if not each.source.is_video]

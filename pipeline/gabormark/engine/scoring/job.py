@@ -29,7 +29,7 @@ from gabormark.data.results.manifest import (
 from gabormark.data.results.parts import Piece, stage_piece
 from gabormark.data.results.results import Results
 from gabormark.data.results.rows import DATASETS, ScoredFrame
-from gabormark.engine.runner.job import Glance, Job, Outcome, Pending, Step, Stretch
+from gabormark.engine.runner.job import Glance, Job, Outcome, Pending, Step, Stepped, Stretch
 from gabormark.engine.scoring.recognition import Filing, Holdings, stamp_digest
 from gabormark.method.gabor.cube import Cube
 from gabormark.method.models.model import Model
@@ -62,6 +62,7 @@ class Scoring(Job):
     sweep: Sweep | None  # if this run is one
     lookback: Window
     surveyed: dict[str, Sizes]
+    model_sizes: Sizes | None
     all_sizes: Sizes | None = None  # None if the model searches them anyway
     takes_whole_videos: bool = False
 
@@ -85,16 +86,17 @@ class Scoring(Job):
             sweep=sweep if is_sweep else None,
             lookback=archive.window,
             surveyed=manifest.surveyed,
+            model_sizes=manifest.lineage[manifest.current].model_sizes,
         )
 
-    def select(self, sources: list[Source]) -> tuple[list[Pending], int]:
-        recipes, wanted = (ledger.LOST, *self.rescore.recipes), []
-        chosen = self._holdings.ledger.select(sources, recipes=recipes, failed=self.retry_failed)
+    def select(self, sources: list[Source], camera: str | None) -> tuple[list[Pending], int]:
+        recipes, sizes, wanted = (ledger.LOST, *self.rescore.recipes), self.surveyed.get(camera or ""), []
+        chosen = self._holdings.ledger.select(sources, recipes=recipes, failed=self.retry_failed, sizes=sizes)
         done = len(sources) - len(chosen)
         for source, held in chosen:
             if held is None:
                 wanted += [Pending(source)] if self._is_wanted(source) else []
-            elif (is_outdated := self._is_outdated(source, held)) or not (
+            elif (is_outdated := self._is_outdated(source, held, sizes)) or not (
                 held.is_complete and held.has_version(source)
             ):
                 wanted.append(Pending(source, Filing(held, is_outdated)))
@@ -118,12 +120,14 @@ class Scoring(Job):
         stamp = self.archive.stamp(source.name)
         return not (self.lookback.excludes(stamp) and Window(self.sweep.first_since).excludes(stamp))
 
-    def _is_outdated(self, source: Source, held: ledger.Held) -> bool:
+    def _is_outdated(self, source: Source, held: ledger.Held, surveyed: Sizes | None) -> bool:
         if not held.is_complete and held.recipe != self.recipe_index:  # one video, one recipe
             return True
         if all(entry.emptied for entry in held.entries):
             return False
         if held.recipe == ledger.LOST or (self.retry_failed and any(entry.failed for entry in held.entries)):
+            return True
+        if surveyed and held.recipe == self.recipe_index and held.misses(surveyed):
             return True
         return held.recipe in self.rescore.recipes and not self.rescore.window.excludes(
             self.archive.stamp(source.name)
@@ -155,11 +159,18 @@ class Scoring(Job):
     def step(self, pending: Pending, camera: str | None) -> Step:
         from gabormark.engine.scoring.finding import Finding
 
-        is_followed = pending.source.is_video and not self.recipe.each_frame
-        surveyed = pending.sizes or self.surveyed.get(camera or "")
-        model = self._model(self.archive.sizes_of(camera) or (self.all_sizes if is_followed else surveyed))
+        model = self._model(
+            self.archive.sizes_of(camera) or self._surveyed_for(pending, camera) or self.all_sizes
+        )
         source = pending.source.name, _filing(pending).origin
         return Finding(model, self.recipe, self.archive, camera, source, partial(self._was_pruned, pending))
+
+    def _surveyed_for(self, pending: Pending, camera: str | None) -> Sizes | None:
+        """The sizes to search, or None if no survey has a say in them."""
+        is_followed = pending.source.is_video and not self.recipe.each_frame
+        if is_followed or self.archive.sizes_of(camera) or not self.all_sizes:
+            return None
+        return pending.sizes or self.surveyed.get(camera or "") or self.model_sizes
 
     def step_on_cube(self, cube: Cube) -> dict[str, Any]:
         recipe, (width, height) = self.recipe, cube.frame_size
@@ -184,7 +195,7 @@ class Scoring(Job):
                     groups[day, homes] = _Group(str(day or UNDATED), homes)
                 group = groups[day, homes]
                 if name not in group.entries:
-                    group.entries[name] = self._entry(pending, is_first=name not in answered)
+                    group.entries[name] = self._entry(pending, frame, is_first=name not in answered)
                     answered.add(name)
                 if self._was_pruned(pending, frame.time):
                     continue
@@ -206,9 +217,11 @@ class Scoring(Job):
             return False
         return (time or datetime.fromtimestamp(pending.source.modified, UTC)) < self.pruned_before
 
-    def _entry(self, pending: Pending, *, is_first: bool) -> ledger.Entry:
+    def _entry(self, pending: Pending, frame: Stepped, *, is_first: bool) -> ledger.Entry:
         """A batch may give a video several entries, and the first answers for its spans."""
         source, filing = pending.source, _filing(pending)
+        is_searched = source.is_video or not frame.error
+        least, greatest = (is_searched and self._surveyed_for(pending, frame.camera)) or ledger.ANY_SIZE
         return ledger.Entry(
             *ledger.keys_of([source.name])[0],
             version=version_digest(source.version),
@@ -224,6 +237,8 @@ class Scoring(Job):
             first=pending.first,
             stop=pending.first + (len(pending.portions or [source]) if is_first else 0),
             spans=pending.total,
+            least=least,
+            greatest=greatest,
         )
 
     def _stage_group(self, label: str, group: _Group) -> Piece:

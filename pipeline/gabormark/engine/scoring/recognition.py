@@ -14,7 +14,7 @@ from gabormark.data.archive.source import Source
 from gabormark.data.results.changes import Amendment
 from gabormark.data.results.content import UNKNOWN, Content, digest, read_content, version_digest
 from gabormark.data.results.journal import read_manifest
-from gabormark.data.results.ledger import LOST, Held, Key, Ledger, hint_of, keys_of
+from gabormark.data.results.ledger import ANY_SIZE, LOST, Held, Key, Ledger, hint_of, keys_of
 from gabormark.data.results.manifest import Manifest, Period
 from gabormark.data.results.results import Results
 from gabormark.engine.runner.job import Glance, Outcome, Pending
@@ -103,8 +103,9 @@ class Holdings:
                 return None
             return pending._replace(filing=pending.filing._replace(held=None))
         if rows and glance.damage and glance.frames < rows.stop:
-            version = version_digest(source.version)
-            _amend(outcome, "unreadable", held, version=version, failed=True, content=held.content or 1)
+            version, (least, greatest) = version_digest(source.version), ANY_SIZE
+            changes: dict[str, Any] = {"content": held.content or 1, "least": least, "greatest": greatest}
+            _amend(outcome, "unreadable", held, version=version, failed=True, **changes)
             outcome.unreadable.append(f"{source.name}: {glance.damage}. Its earlier rows are kept.")
             return None
         _amend(outcome, "replaced", held)
