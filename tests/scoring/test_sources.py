@@ -178,10 +178,11 @@ def test_a_lookback_misses_neither_a_late_file_nor_a_long_recording(run, fill, c
     write_video(video, 10)
     assert run(catalog(folder, lookback="3h"), out).frames == 11
     write_video(video, 20)
-    fill(folder, [name(30, "jpg")], first=2)
-    assert status(out).pending == 2
-    assert run(catalog(folder, lookback="1h"), out).frames == 21
-    assert ancient not in sources(out) and run("@cameras", out).skipped == 3
+    fill(folder, [name(30, "jpg"), copied := name(40, "jpg")], first=2)
+    os.utime(folder / copied, (0, 0))  # as `rsync -a` leaves it
+    assert status(out).pending == 3
+    assert run(catalog(folder, lookback="1h"), out).frames == 22
+    assert ancient not in sources(out) and run("@cameras", out).skipped == 4
 
 
 @pytest.mark.parametrize(("files", "hours", "is_due"), [(5000, 0, True), (10**6, 1, False), (10**6, 2, True)])

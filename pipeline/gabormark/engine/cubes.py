@@ -38,7 +38,7 @@ class Storing(Job):
         self, pending: Pending, content: Content, glance: Callable[[], Glance], outcome: Outcome
     ) -> Pending | None:
         """A new source that has the likeness of one that is gone takes over its rows."""
-        (versions, names), (name, *_, version) = self.remembered(self._read_sources), pending.source
+        (versions, names), (name, _, _, version, _) = self.remembered(self._read_sources), pending.source
         for old in names.get(self._likeness(name, version), ()) if name not in versions else ():
             if not storage.exists(self.archive.location_of(old)):
                 outcome.staged.append(Move(old, name))

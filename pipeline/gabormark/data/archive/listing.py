@@ -235,7 +235,8 @@ class Listing:
             if not stat.S_ISREG(status.st_mode):
                 self.ignored += 1
             elif own == name or self._aliases or not self._is_listed(own):
-                yield Source(name, status.st_size, status.st_mtime, f"{status.st_size}-{status.st_mtime_ns}")
+                version = f"{status.st_size}-{status.st_mtime_ns}"
+                yield Source(name, status.st_size, status.st_mtime, version, status.st_ctime)
 
     def _is_listed(self, name: str) -> bool:
         """Whether a file is taken under this name, in this window of time or in another."""

@@ -20,6 +20,7 @@ class Source(NamedTuple):
     size: int
     modified: float  # seconds since 1970
     version: str  # changes when the file does
+    arrived: float = 0.0  # on a disk, when it came or last changed: a copy keeps `modified`, but not this
 
     @property
     def is_video(self) -> bool:

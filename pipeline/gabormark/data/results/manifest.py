@@ -226,7 +226,7 @@ class Rescore(_Record):
 class Sweep(_Record):
     """A lookback misses files that come late or go on growing, so now and then a run lists the whole archive.
 
-    It takes every file that was written since the first run, or whose path is in that run's window or later.
+    It takes every file that has arrived since the first run, or whose path is in that run's window or later.
     """
 
     first_run: datetime

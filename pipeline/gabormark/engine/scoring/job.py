@@ -115,7 +115,7 @@ class Scoring(Job):
 
     def _is_wanted(self, source: Source) -> bool:
         """A sweep leaves alone what was there, and too old for the lookback, at the first run."""
-        if not self.sweep or source.modified >= self.sweep.first_run.timestamp():
+        if not self.sweep or max(source.modified, source.arrived) >= self.sweep.first_run.timestamp():
             return True
         stamp = self.archive.stamp(source.name)
         return not (self.lookback.excludes(stamp) and Window(self.sweep.first_since).excludes(stamp))
