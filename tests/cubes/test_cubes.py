@@ -1,3 +1,4 @@
+import os
 import shutil
 import warnings
 from dataclasses import replace
@@ -111,6 +112,20 @@ def test_a_moved_file_keeps_its_row_and_a_copy_gets_its_own(store, archive, pape
     assert (summary.frames, summary.skipped, store().frames) == (1, 5, 0)
     names = ["0.jpg", "done/1.jpg", "2.jpg", "3.jpg", "4.jpg", "done/2.jpg"]
     assert_holds(opened(summary.location), archive, paper_model, names)
+
+
+def test_a_file_is_known_by_its_bytes_under_any_name_and_age(store, archive, paper_model):
+    store()
+    (archive / "1.jpg").rename(archive / "renamed.jpg")
+    for name in "renamed.jpg", "2.jpg":
+        os.utime(archive / name, (0, 0))
+    summary = store()
+    assert (summary.frames, summary.skipped) == (0, 5)
+    assert_holds(
+        opened(summary.location), archive, paper_model, ["0.jpg", "renamed.jpg", "2.jpg", "3.jpg", "4.jpg"]
+    )
+    (archive / "2.jpg").write_bytes(jpeg(7))
+    assert store().frames == 1
 
 
 def test_unreadable_sources_are_reported_and_filled_in_once_whole(store, archive, paper_model):

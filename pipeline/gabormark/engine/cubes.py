@@ -7,16 +7,18 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from gabormark.data import storage
 from gabormark.data.archive.frames import Frame
+from gabormark.data.archive.pattern import Stamp
 from gabormark.data.archive.source import Source
 from gabormark.data.archive.stills import UnreadableSource, check_size, still_size
 from gabormark.data.cubes.reader import CubeRow, CubeStore, Move, StagedCube, is_cubes
 from gabormark.data.results.content import Content
+from gabormark.data.results.ledger import MOST_LOOKALIKES
 from gabormark.data.results.manifest import staging_location
 from gabormark.engine.runner.job import Glance, Job, Outcome, Pending, Step, Stepped, Stretch, not_shared
 from gabormark.engine.runner.reader import MAX_STILL_BYTES
@@ -25,41 +27,58 @@ from gabormark.method.gabor.cube import Sampling, compute_cube
 WRITES_AT_ONCE = 3  # while the next cubes are computed
 
 
+class _Version(NamedTuple):
+    listed: str
+    content: str = ""
+
+
+_MIXED = _Version("")  # of a source whose rows are not all of one file
+
+
 @dataclass(frozen=True, kw_only=True)
 class Storing(Job):
     sampling: Sampling
 
     def select(self, sources: list[Source], camera: str | None) -> tuple[list[Pending], int]:
-        versions, _ = self.remembered(self._read_sources)
-        wanted = [Pending(source) for source in sources if versions.get(source.name) != {source.version}]
+        stored, _ = self.remembered(self._read_sources)
+        wanted = [Pending(each) for each in sources if stored.get(each.name, _MIXED).listed != each.version]
         return wanted, len(sources) - len(wanted)
 
     def admit(
         self, pending: Pending, content: Content, glance: Callable[[], Glance], outcome: Outcome
     ) -> Pending | None:
-        """A new source that has the likeness of one that is gone takes over its rows."""
-        (versions, names), (name, _, _, version, _) = self.remembered(self._read_sources), pending.source
-        for old in names.get(self._likeness(name, version), ()) if name not in versions else ():
-            if not storage.exists(self.archive.location_of(old)):
-                outcome.staged.append(Move(old, name))
-                outcome.skipped += 1
-                return None
-        return pending
+        """Its filing is the version that its rows get."""
+        name, version = pending.source.name, _Version(pending.source.version, f"{content.whole:x}")
+        if not (old := self._stored_as(name, version)):
+            return pending._replace(filing=" ".join(version))
+        outcome.staged.append(Move(old, name, " ".join(version)))
+        outcome.skipped += 1
+        return None
 
-    def _likeness(self, name: str, version: str) -> int:
-        """What a move to another folder keeps."""
-        stamp = self.archive.stamp(name)
-        return hash((name.rpartition("/")[2], version, stamp.camera, stamp.time))
+    def _stored_as(self, name: str, version: _Version) -> str | None:
+        """The source whose rows show these bytes: this one, or one that has left the archive."""
+        stored, names = self.remembered(self._read_sources)
+        if name in stored:
+            return name if stored[name].content == version.content else None
+        # A camera with no signal writes the same bytes again and again.
+        same = names.get(version.content, [])
+        likely = names.get(_likeness(name, version), []) + (same if len(same) <= MOST_LOOKALIKES else [])
+        for old in likely:
+            is_same_frame = self.archive.stamp(name) in (self.archive.stamp(old), Stamp())
+            if is_same_frame and not storage.exists(self.archive.location_of(old)):
+                return old
+        return None
 
-    def _read_sources(self) -> tuple[dict[str, set[str]], dict[int, list[str]]]:
-        """The versions of each source's rows, and the sources of each likeness."""
+    def _read_sources(self) -> tuple[dict[str, _Version], dict[str, list[str]]]:
+        """The version of each source's rows, and the sources of each content and each likeness."""
         self.prepare()
-        rows, names = CubeStore.open(self.out).rows(), defaultdict(list)
-        versions = {name: {row.version for row in own} for name, own in rows.items()}
-        for name, (version, *others) in versions.items():
-            if not others:
-                names[self._likeness(name, version)].append(name)
-        return versions, names
+        stored, names = {}, defaultdict(list)
+        for name, rows in CubeStore.open(self.out).rows().items():
+            text, *others = {row.version for row in rows}
+            stored[name] = version = _MIXED if others else _Version(*text.split(" "))
+            for key in _likeness(name, version), version.content:
+                names[key].append(name)
+        return stored, names
 
     def prepare(self) -> None:
         if not is_cubes(self.out):
@@ -77,7 +96,7 @@ class Storing(Job):
     def stage(self, stretches: Iterator[Stretch], label: str, outcome: Outcome) -> None:
         writing: deque[Future[None]] = deque()
         with ThreadPoolExecutor(WRITES_AT_ONCE) as behind:
-            for (source, *_), [frame] in stretches:
+            for (source, version, *_), [frame] in stretches:
                 cube = frame.value
                 outcome.count(source.name, frame)
                 chunk = cube and staging_location(self.out, self.staging, uuid.uuid4().hex)
@@ -87,9 +106,7 @@ class Storing(Job):
                     writing.append(behind.submit(_write_chunk, chunk, cube.response))
                 width, height = cube.frame_size if cube else self._size_in_header(source)
                 origin = frame.offset_seconds, frame.camera, frame.time
-                row = CubeRow(
-                    "", 0, width, height, source.name, frame.frame, source.version, *origin, frame.error
-                )
+                row = CubeRow("", 0, width, height, source.name, frame.frame, version, *origin, frame.error)
                 outcome.staged.append(StagedCube(row, chunk))
         for write in writing:
             write.result()
@@ -101,6 +118,11 @@ class Storing(Job):
                 check_size(*(size := still_size(storage.read_bytes(self.archive.location_of(source.name)))))
                 return size
         return 0, 0
+
+
+def _likeness(name: str, version: _Version) -> str:
+    """What a move to another folder keeps."""
+    return f"{name.rpartition('/')[2]}/{version.listed}"
 
 
 def _write_chunk(location: str, response: np.ndarray) -> None:

@@ -49,7 +49,7 @@ class CubeRow(NamedTuple):
     height: int
     source: str
     frame: int
-    version: str
+    version: str  # the listed one, then a space and a digest of the bytes, which release 0.1.0 left out
     offset_seconds: float | None = None
     camera: str | None = None
     time: datetime | None = None
@@ -70,10 +70,11 @@ class StagedCube(NamedTuple):
 
 
 class Move(NamedTuple):
-    """A stored source has a new name."""
+    """A stored source has a new name or age, and the same bytes."""
 
     old: str
     new: str
+    version: str
 
 
 def is_cubes(location: str) -> bool:

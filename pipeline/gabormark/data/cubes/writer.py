@@ -124,7 +124,8 @@ class CubeWriter:
     def add(self, staged: Iterable[StagedCube | Move]) -> None:
         for each in staged:
             if isinstance(each, Move):  # of two copies that claim the rows, the next run finds one as new
-                self._moved += [row._replace(source=each.new) for row in self._rows.pop(each.old, ())]
+                rows = self._rows.pop(each.old, ())
+                self._moved += [row._replace(source=each.new, version=each.version) for row in rows]
             else:
                 self._staged.append(each)
 
