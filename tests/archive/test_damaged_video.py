@@ -2,7 +2,7 @@ import av
 import numpy as np
 import pytest
 
-from tests.archive.videos import in_spans, packets_of, remux, write_video
+from tests.archive.videos import in_spans, packets_of, remux, write_dav, write_video
 
 IN_ORDER = {"bf": "0", "sc_threshold": "0"}
 REORDERED = {"x264-params": "scenecut=0:b-adapt=0:bframes=2"}
@@ -186,6 +186,22 @@ def test_frames_whose_first_keyframe_is_lost_fail(tmp_path, name):
     clean, first = pictures(path), packets_of(path)[0]
     overwrite(path, first.pos - 8 * (name != "a.ts"), first.pos + first.size // 2)
     assert failed(path, clean) == list(range(10))
+
+
+@pytest.mark.parametrize("into", [3, 10])
+@pytest.mark.parametrize(("name", "more"), [("a.h264", H264), ("a.hevc", HEVC), ("a.dav", None)])
+def test_a_start_of_zeros_is_a_loss_where_no_clock_shows_it(tmp_path, name, more, into):
+    path = write_video(tmp_path / name, **more) if more else write_dav(tmp_path / name)
+    clean = pictures(path)
+    overwrite(path, 0, packets_of(path)[into].pos)
+    assert failed(path, clean) == list(range(10))
+
+
+def test_a_transport_stream_goes_on_after_a_long_hole(tmp_path):
+    path = write_video(tmp_path / "a.ts", **H264)
+    clean, packets = pictures(path), packets_of(path)
+    overwrite(path, packets[20].pos, packets[30].pos, bytes(188 * 2000))
+    assert failed(path, clean) == list(range(20, 30))
 
 
 def test_a_hole_that_starts_within_a_fragments_index(tmp_path):

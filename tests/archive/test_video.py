@@ -202,6 +202,17 @@ def test_a_dashcams_trailer_is_no_damage(tmp_path, name, pts):
     assert_sound(path)
 
 
+@pytest.mark.parametrize("size", [1 << 16, 1 << 20])
+@pytest.mark.parametrize("name", ["a.ts", "a.m2ts"])
+def test_zeros_that_fill_a_transport_stream_up_to_a_size_are_no_damage(tmp_path, name, size):
+    path = write_video(tmp_path / name)
+    clean = one_pass(path)
+    path.write_bytes(path.read_bytes().ljust(size, b"\0"))
+    frames = in_spans(path)[1]
+    assert [frame.error for frame in frames] == [None] * 60
+    np.testing.assert_array_equal([frame.picture.grey for frame in frames], clean)
+
+
 def test_a_recorders_notes_after_a_pause_are_no_loss(tmp_path):
     assert_sound(write_dav(tmp_path / "a.dav", pause_at=30), 60)
 

@@ -6,12 +6,14 @@ import numpy as np
 
 from gabormark.data.archive.video.chains import first_break
 from gabormark.data.archive.video.containers import (
+    BARE,
     VideoFile,
     transport_continuity,
     transport_stride,
 )
 
 _FRAMING_BYTES = 128  # more than a container puts between two packets, unless it does so all the time
+_LONGEST_START = 1 << 24  # bytes of zeros that are looked through
 _EMPTY_CHUNK_BYTES = 8  # AVI fills a pause with one for each frame.
 
 
@@ -75,6 +77,13 @@ def is_start_lost(kind: str, file: VideoFile, position: int, time: float) -> boo
     if kind in ("mpegts", "mpeg"):  # They may begin at any byte and any time, so only zeros tell.
         at = first_break(kind, file, 0, position)
         return at is not None and not any(file.read_at(at, _FRAMING_BYTES))
+    if kind in BARE or kind == "dhav":
+        if any(file.read_at(0, _FRAMING_BYTES)):
+            return False
+        # Zeros that end within the first packet may have taken only its notes. FFmpeg reads a DAV that
+        # starts with zeros as a bare stream, so a packet may also begin with that header.
+        rest = file.read_at(0, _LONGEST_START).lstrip(b"\0")
+        return position > 0 or not rest or rest.startswith((b"\1", b"DHAV"))
     if kind == "mov":
         return any(at < position for at in file.patches)
     return (

@@ -70,6 +70,7 @@ def open_video(
         raise UnreadableSource("the file is empty")
     file.seek(0)
     options |= {"format_whitelist": _DEMUXERS, "protocol_whitelist": "none", "max_pixels": str(MAX_PIXELS)}
+    options["resync_size"] = str(2**31 - 1)  # or else an MPEG-TS ends at its first hole of 64 kB
     try:
         container = av.open(file, "r", options=options, metadata_errors="replace")
     except av.FFmpegError as error:
@@ -175,15 +176,25 @@ def transport_stride(file: VideoFile) -> int:
     )
 
 
+def _is_trailer(file: VideoFile, start: int, stride: int) -> bool:
+    """Whether the rest of an MPEG-TS is a dashcam's notes, or zeros that fill it up to a size.
+
+    The zeros that a power cut leaves begin within a packet, or stand for a whole number of them.
+    """
+    if any(packet := file.read_at(start, _TS_PACKET)):
+        return packet[0] != TS_SYNC and file.size - start < _TRAILER_BYTES
+    is_whole_packets = (file.size - start) % stride in (0, _TS_PACKET)
+    return any(file.read_at(start - stride + _TS_PACKET - 4, 4)) and not is_whole_packets
+
+
 def transport_continuity(file: VideoFile, start: int, stride: int, *, is_last: bool) -> Continuity:
     """Follow the counter of an MPEG-TS from a frame's first packet to the next frame's."""
     stream, counter, is_padded = None, 0, False
     for at in range(start + stride - _TS_PACKET, file.size, stride):
         packet = file.read_at(at, _TS_PACKET)
         if len(packet) < _TS_PACKET or packet[0] != TS_SYNC:
-            # Dashcams add their notes after the last frame. Zeros there are what a power cut leaves.
-            is_trailer = is_last and is_padded and file.size - at < _TRAILER_BYTES and packet[0] != TS_SYNC
-            return Continuity(not (is_trailer and any(packet)), is_padded)
+            is_end = is_last and is_padded and _is_trailer(file, at, stride)
+            return Continuity(not is_end, is_padded)
         identifier = int.from_bytes(packet[1:3]) & 0x1FFF
         if stream not in (None, identifier) or not packet[3] & 0x10:
             continue

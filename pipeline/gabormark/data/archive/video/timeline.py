@@ -17,6 +17,7 @@ MAX_LOST = 20_000  # A longer jump is taken for another recording, joined on.
 _REORDERING = 8  # the most packets between a frame's place in the file and its place when shown
 _JITTER_SECONDS = 0.5  # A clock that goes back further has been set anew.
 _USUAL_RATE = 25
+_WITHOUT_ZERO = BARE | {"mpegts", "mpeg", "dhav"}  # Their clocks may start at any time.
 
 
 class Timeline(NamedTuple):
@@ -48,9 +49,8 @@ def lay_out(packets: Packets, stream: VideoStream) -> Timeline:
         lost += _short_of_whole_groups(packets, shown, lost, sorted(damaged))
 
     if packets.lost_start is not None:
-        # Where the clock does not start at 0, the packets that are left must do, and their keyframe.
-        is_from_zero = packets.kind not in ("mpegts", "mpeg") and 1 <= packets.lost_start / step <= MAX_LOST
-        lost[:1] = round(packets.lost_start / step) if is_from_zero else packets.keyframes[0].ordinal + 1
+        is_from_zero = packets.kind not in _WITHOUT_ZERO and 1 <= packets.lost_start / step <= MAX_LOST
+        lost[:1] = round(packets.lost_start / step) if is_from_zero else _fewest_lost_at_start(packets, shown)
 
     numbers = np.full(len(packets), NO_FRAME)
     numbers[shown] = np.arange(len(shown)) + np.cumsum(lost)
@@ -152,6 +152,13 @@ def _short_of_whole_groups(
     if len(usual := np.unique(lengths[~is_damaged])) == 1:
         more[starts[1:]] = -lengths % usual[0]
     return more
+
+
+def _fewest_lost_at_start(packets: Packets, shown: np.ndarray) -> int:
+    """The packets that are left and their keyframe, rounded up to whole groups if those are of one length."""
+    keyframes = [keyframe.ordinal for keyframe in packets.keyframes]
+    lengths, fewest = np.unique(np.diff(np.flatnonzero(np.isin(shown, keyframes)))), keyframes[0] + 1
+    return fewest + (-fewest % int(lengths[0]) if len(lengths) == 1 else 0)
 
 
 def _steady_clock(ticks: np.ndarray, numbers: np.ndarray, step: float, jitter: float) -> np.ndarray:
