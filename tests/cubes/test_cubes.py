@@ -141,12 +141,12 @@ def test_unreadable_sources_are_reported_and_filled_in_once_whole(store, archive
     assert_holds(opened(store().location), archive, paper_model, [f"{seed}.jpg" for seed in range(5)])
 
 
-def test_a_deleted_or_emptied_chunk_is_named_and_mended(store, archive, paper_model, tmp_path):
-    store()
-    deleted, emptied = (tmp_path / f"cubes.zarr/response/c.{row}.0.0.0.0" for row in (1, 3))
-    deleted.unlink()
-    emptied.write_bytes(b"")
-    summary = store()
+def test_a_deleted_or_emptied_chunk_is_named_and_mended(store, archive, paper_model, anywhere):
+    store(anywhere)
+    deleted, emptied = (f"{anywhere}/response/c.{row}.0.0.0.0" for row in (1, 3))
+    storage.delete(deleted)
+    storage.write_bytes(emptied, b"")
+    summary = store(anywhere)
     assert summary.frames == 2 and summary.lines()[-2:] == [f"  {deleted}", f"  {emptied}"]
     assert_holds(opened(summary.location), archive, paper_model, [f"{seed}.jpg" for seed in range(5)])
 

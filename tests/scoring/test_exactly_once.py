@@ -7,6 +7,7 @@ import resource
 import shutil
 import threading
 from dataclasses import replace
+from functools import partial
 from itertools import count
 from pathlib import Path
 
@@ -194,10 +195,14 @@ def test_a_lost_file_is_named_and_mended(run, archive, out, fill, undisturbed, t
     assert run(archive, out).lines() == [f"Nothing new was scored: {out}", "Sources already scored: 7"]
 
 
-def test_a_lost_file_is_mended_on_s3(run, archive, s3, undisturbed):
+@pytest.mark.parametrize(
+    "harm", [storage.delete, partial(storage.write_bytes, data=b"")], ids=["gone", "empty"]
+)
+def test_a_lost_file_is_named_and_mended_on_s3(run, archive, s3, undisturbed, harm):
     run(archive, s3)
-    storage.delete(f"{s3}/objects/{files_of(s3, 'objects')[-1]}")
-    assert run(archive, s3).frames == 6 and read_all(s3) == undisturbed(archive)
+    harm(file := f"{s3}/objects/{files_of(s3, 'objects')[-1]}")
+    summary = run(archive, s3)
+    assert summary.frames == 6 and f"  {file}" in summary.lines() and read_all(s3) == undisturbed(archive)
 
 
 def test_what_cannot_be_mended_is_counted_and_keeps_its_other_rows(run, archive, out):
@@ -216,6 +221,29 @@ def test_a_scheduled_run_finishes_an_interrupted_rescore(run, archive, anywhere,
         run(archive, out, top_k=1, on_change="rescore")
     assert run(archive, out, top_k=1, on_change="keep").sources == 6
     assert read_all(out) == undisturbed(archive, top_k=1)
+
+
+def test_a_video_that_was_interrupted_goes_on_from_its_last_commit(
+    model, faulty_cluster, anywhere, tmp_path, monkeypatch
+):
+    """That cluster cuts spans of 20 frames."""
+
+    def commit_and_die(self, prepared, commit=publisher.Publisher.commit):
+        commit(self, prepared)
+        raise ZeroDivisionError
+
+    run, out = partial(score, model, f"{anywhere}/in", scheduler=faulty_cluster), f"{anywhere}/out"
+    video = write_video(tmp_path / "clip.mp4", 200, options={"sc_threshold": "0"})
+    storage.write_bytes(f"{anywhere}/in/clip.mp4", video.read_bytes())
+    with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
+        patch.setattr(dispatch, "FIRST_COMMIT_SECONDS", 0)
+        patch.setattr(dispatch, "POLL_SECONDS", -1)
+        patch.setattr(publisher.Publisher, "commit", commit_and_die)
+        run(out)
+    done = len(rows_of(out))
+    assert 0 < done < 200 and run(out).frames == 200 - done
+    run(tmp_path / "undisturbed")
+    assert read_all(out) == read_all(tmp_path / "undisturbed")
 
 
 def test_results_of_a_newer_format_are_refused(run, archive, out):

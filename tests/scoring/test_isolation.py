@@ -109,6 +109,17 @@ def test_an_archive_that_goes_away_is_a_failure(run, archive, out, fill):
         run(archive, out)
 
 
+def test_an_archive_on_s3_that_is_emptied_during_a_run_is_a_failure(run, fill, s3, monkeypatch):
+    def empty_and_take(self, listed, take=dispatch.Runner._take):
+        storage.delete_folder(f"{s3}/in")
+        take(self, listed)
+
+    monkeypatch.setattr(dispatch.Runner, "_take", empty_and_take)
+    with pytest.raises(GabormarkError, match="has gone away"):
+        run(fill(f"{s3}/in", ["a.jpg", "b.jpg"]), f"{s3}/out")
+    assert rows_of(f"{s3}/out") == []
+
+
 def test_an_outage_ends_the_run_and_blames_no_file(run, fill, out, tmp_path):
     archive = fill(tmp_path / "a", names := [f"{number}.jpg" for number in range(60)])
     for name in names:

@@ -13,6 +13,7 @@ from gabormark.data import storage
 from gabormark.data.results import manifest
 from gabormark.data.results.content import is_as_scored
 from gabormark.data.results.results import open_results
+from tests import servers
 from tests.archive.videos import write_video
 from tests.scoring.reading import read_all, rows_of
 
@@ -44,6 +45,16 @@ def test_touched_files_change_nothing_and_are_read_once(run, archive, out):
     assert (summary.sources, summary.skipped, summary.events) == (0, 7, {"touched": 7})
     assert read_all(out) == before and "0.jpg" not in sources(out)
     assert status(out).pending == 0 and not run(archive, out).events
+
+
+def test_files_that_are_restored_change_nothing(run, fill, catalog, anywhere):
+    folder, out = fill(f"{anywhere}/in", NAMES), f"{anywhere}/out"
+    run(catalog(folder), out)
+    prune(out, "2026-03-02")
+    before = read_all(out)
+    storage.delete_folder(folder)
+    fill(folder, NAMES)
+    assert run("@cameras", out).sources == 0 and read_all(out) == before and sources(out) == NAMES[1:]
 
 
 def test_a_moved_file_keeps_its_rows_and_tracks_and_a_copy_gets_its_own(
@@ -141,17 +152,21 @@ def test_recordings_that_are_renamed_in_turn_count_once(run, out, tmp_path):
     assert hours == {("0.mkv", 13): 3, ("1.mkv", 12): 3, ("2.mkv", 11): 3, ("2.mkv@20260301T100000Z", 10): 3}
 
 
-def test_a_file_that_turns_unreadable_keeps_its_rows(run, archive, out):
-    files = {path: path.read_bytes() for path in (record(archive / "clip.mp4", 10), archive / "0.jpg")}
+def test_a_file_that_turns_unreadable_keeps_its_rows(run, picture, anywhere, tmp_path):
+    archive, out = f"{anywhere}/in", f"{anywhere}/out"
+    video = record(tmp_path / "clip.mp4", 10).read_bytes()
+    files = {f"{archive}/clip.mp4": video, f"{archive}/0.jpg": picture(0)}
+    for path, data in files.items():
+        storage.write_bytes(path, data)
     run(archive, out)
     before = read_all(out)
     for path in files:
-        path.write_bytes(b"")
+        storage.write_bytes(path, b"")
     summary = run(archive, out)
     assert summary.is_incomplete and all("earlier rows are kept" in line for line in summary.failures)
     assert (summary.unreadable, read_all(out)) == (2, before) and not run(archive, out).is_incomplete
     for path, data in files.items():
-        path.write_bytes(data)
+        storage.write_bytes(path, data)
     assert run(archive, out).sources == 0 and read_all(out) == before
 
 
@@ -183,6 +198,18 @@ def test_a_lookback_misses_neither_a_late_file_nor_a_long_recording(run, fill, c
     assert status(out).pending == 3
     assert run(catalog(folder, lookback="1h"), out).frames == 22
     assert ancient not in sources(out) and run("@cameras", out).skipped == 4
+
+
+def test_a_lookback_on_s3_takes_a_file_that_is_uploaded_late(run, fill, catalog, s3, tmp_path):
+    recent, late = (f"gate/{datetime.now(UTC) - timedelta(days):%Y-%m-%d/%H%M%S}.jpg" for days in (0, 9))
+    folder, out = fill(f"{s3}/in", [recent]), f"{s3}/out"
+    assert run(catalog(folder, lookback="3h"), out).frames == 1
+    first_run = open_results(out).manifest.sweep.first_run.timestamp()
+    servers.wait_until(  # S3 gives an object's age in whole seconds.
+        lambda: storage.describe(f"{fill(folder, [late], first=1)}/{late}").modified > first_run,
+        "a later second",
+    )
+    assert run("@cameras", out).frames == 1 and sources(out) == [late, recent]
 
 
 @pytest.mark.parametrize(("files", "hours", "is_due"), [(5000, 0, True), (10**6, 1, False), (10**6, 2, True)])

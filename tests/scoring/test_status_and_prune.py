@@ -93,7 +93,8 @@ def test_a_pruned_video_that_grows_brings_back_no_old_frames(run, archive, out):
     assert [row["frame"] for row in rows_of(out) if row["source"] == "clip.mkv"] == list(range(25, 40))
 
 
-def test_a_partly_pruned_video_has_its_other_frames_rescored(run, out, tmp_path):
+def test_a_partly_pruned_video_has_its_other_frames_rescored(run, anywhere, tmp_path):
+    out = anywhere
     video = write_video(tmp_path / "clip.mkv", 40, metadata={"creation_time": "2026-03-01T23:59:59Z"})
     run(video, out)
     prune(out, "2026-03-02")
