@@ -65,11 +65,28 @@ def _release_seconds(runs: Runs) -> float:
     if not runs.options.release_model:
         labels = data_folder("plates_mixed") / "train.csv"
         runs.once(
-            "release_train", *FIRST_RELEASE, "train", labels, "--out", model, "--scale", RELEASE_SCALE, **options
+            "release_train",
+            *FIRST_RELEASE,
+            "train",
+            labels,
+            "--out",
+            model,
+            "--scale",
+            RELEASE_SCALE,
+            **options,
         )
     for name, archive in ("release_warming", runs.folder / "one_frame"), ("release", runs.clips):
         measured = runs.once(
-            name, *FIRST_RELEASE, "score", model, archive, "--out", f"results/{name}", "--workers", 1, **options
+            name,
+            *FIRST_RELEASE,
+            "score",
+            model,
+            archive,
+            "--out",
+            f"results/{name}",
+            "--workers",
+            1,
+            **options,
         )
     return measured.seconds
 

@@ -137,6 +137,9 @@ def test_unreadable_sources_are_reported_and_filled_in_once_whole(store, archive
     assert (summary.frames, summary.failed) == (4, 3)
     dataset = opened(summary.location)
     assert "cut short" in dataset.error.values[2] and np.isnan(dataset.response[2]).all()
+    assert store().failed == 2
+    os.utime(archive / "2.jpg", (0, 0))
+    assert store().failed == 3
     (archive / "2.jpg").write_bytes(whole)
     assert_holds(opened(store().location), archive, paper_model, [f"{seed}.jpg" for seed in range(5)])
 

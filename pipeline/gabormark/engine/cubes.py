@@ -16,7 +16,7 @@ from gabormark.data.archive.frames import Frame
 from gabormark.data.archive.pattern import Stamp
 from gabormark.data.archive.source import Source
 from gabormark.data.archive.stills import UnreadableSource, check_size, still_size
-from gabormark.data.cubes.reader import CubeRow, CubeStore, Move, StagedCube, is_cubes
+from gabormark.data.cubes.reader import REPLACED, CubeRow, CubeStore, Move, StagedCube, is_cubes
 from gabormark.data.results.content import Content
 from gabormark.data.results.ledger import MOST_LOOKALIKES
 from gabormark.data.results.manifest import staging_location
@@ -75,7 +75,10 @@ class Storing(Job):
         stored, names = {}, defaultdict(list)
         for name, rows in CubeStore.open(self.out).rows().items():
             text, *others = {row.version for row in rows}
-            stored[name] = version = _MIXED if others else _Version(*text.split(" "))
+            version = _MIXED if others else _Version(*text.split(" "))
+            if any(row.error not in (None, REPLACED) for row in rows):  # a touch asks for another try
+                version = _Version(version.listed)
+            stored[name] = version
             for key in _likeness(name, version), version.content:
                 names[key].append(name)
         return stored, names
