@@ -55,7 +55,7 @@ def test_one_new_field_reaches_the_function_the_command_line_and_the_flow(monkey
 
     @stages.flow_of(WithANewOption)
     def blurred(options, stages):
-        stages.outcome.lines.append(options.blur)
+        stages.summary.lines.append(options.blur)
 
     form = blurred.parameters.properties["blur"]
     assert (form["description"], form["maximum"], form["default"]) == ("Blur by this much.", 9, 0)

@@ -60,10 +60,10 @@ def _run_flow(name: str, /, **parameters: Any) -> None:
     parameters = checked(name, parameters)
     with prefect_server():
         try:
-            outcome = FLOWS[name](**parameters)
+            summary = FLOWS[name](**parameters)
         finally:
-            logging.disable(logging.WARNING)  # Prefect's remarks as it shuts down would bury the outcome.
-    finish(outcome.lines, outcome.exit_status)
+            logging.disable(logging.WARNING)  # Prefect's remarks as it shuts down would bury the summary.
+    finish(summary.lines, summary.exit_status)
 
 
 for _name in FLOWS:

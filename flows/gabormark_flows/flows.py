@@ -13,7 +13,7 @@ from gabormark.report.crop_folder import own_folder
 from gabormark_flows.artifacts import publish_gallery
 from gabormark_flows.health import announce_troubles
 from gabormark_flows.options import RetrainOptions, ScoreFlowOptions, ShowsFinds, TrainAndScoreOptions
-from gabormark_flows.stages import Outcome, Stages, as_task, flow_of
+from gabormark_flows.stages import FlowSummary, Stages, as_task, flow_of
 
 
 @flow_of(TrainOptions)
@@ -67,6 +67,6 @@ def _score_and_show(options: ShowsFinds, stages: Stages) -> None:
         stages.run(report, results=summary.location, out=options.report, archive=None)
 
 
-FLOWS: dict[str, Flow[..., Outcome]] = {
+FLOWS: dict[str, Flow[..., FlowSummary]] = {
     each.name: each for each in (train, score, cubes, tune, train_and_score, retrain)
 }

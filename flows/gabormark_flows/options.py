@@ -7,7 +7,6 @@ from gabormark.commands.options import (
     ArchiveArgument,
     CropSize,
     LabelsArgument,
-    Location,
     ModelOption,
     ResultsOption,
     ScoreOptions,
@@ -15,6 +14,7 @@ from gabormark.commands.options import (
     Trains,
 )
 from gabormark.commands.record import Option, Record
+from gabormark.data.storage import Location
 
 _TEST_LABELS = Option("Labels kept out of training, to evaluate on.", "LABELS")
 

@@ -31,7 +31,7 @@ running_catalog_job = ContextVar("running_catalog_job", default=False)
 
 
 @dataclass
-class Outcome:
+class FlowSummary:
     """What a flow's stages did, as text, and the exit status that their commands would give."""
 
     lines: list[str] = field(default_factory=list)
@@ -40,29 +40,29 @@ class Outcome:
 
 @dataclass
 class Stages:
-    """Runs one flow's stages, publishes each one's summary, and gathers them in `outcome`."""
+    """Runs one flow's stages, publishes each one's summary, and gathers them in `summary`."""
 
     options: Record
-    outcome: Outcome = field(default_factory=Outcome)
+    summary: FlowSummary = field(default_factory=FlowSummary)
 
     def run(self, function: Callable[..., Summary], **instead: Any) -> Summary:
         """Call a command with those of the flow's options that it has, and with `instead` in their place."""
         taken = inspect.signature(function).parameters
         given = {name: value for name, value in vars(self.options).items() if name in taken} | instead
-        summary: Any = as_task(function)(**given)
-        self.tell(function.__name__, summary.lines())
+        done: Any = as_task(function)(**given)
+        self.tell(function.__name__, done.lines())
         if record := dict(COMMANDS.values()).get(function.__name__):
-            self.outcome.exit_status = max(self.outcome.exit_status, record(**given).exit_status(summary))
-        return summary
+            self.summary.exit_status = max(self.summary.exit_status, record(**given).exit_status(done))
+        return done
 
     def tell(self, stage: str, lines: list[str]) -> None:
         publish_lines(stage, lines)
-        if self.outcome.lines:
-            self.outcome.lines.append("")
-        self.outcome.lines += lines
+        if self.summary.lines:
+            self.summary.lines.append("")
+        self.summary.lines += lines
 
 
-class _ServedFlow(Flow[..., Outcome]):
+class _ServedFlow(Flow[..., FlowSummary]):
     """With no server configured, Prefect would start one that has no password."""
 
     def __call__(self, *arguments: Any, **options: Any) -> Any:
@@ -70,21 +70,23 @@ class _ServedFlow(Flow[..., Outcome]):
             return super().__call__(*arguments, **options)
 
 
-def flow_of(record: type[Given]) -> Callable[[Callable[[Given, Stages], object]], Flow[..., Outcome]]:
+def flow_of(record: type[Given]) -> Callable[[Callable[[Given, Stages], object]], Flow[..., FlowSummary]]:
     """Decorate a function that runs stages, to make a flow whose parameters are the record's fields."""
 
-    def decorate(body: Callable[[Given, Stages], object]) -> Flow[..., Outcome]:
-        def run(options: Given) -> Outcome:
+    def decorate(body: Callable[[Given, Stages], object]) -> Flow[..., FlowSummary]:
+        def run(options: Given) -> FlowSummary:
             options = _anchored(options)
             if page := getattr(options, "report", None):
                 page_file(page, "--report")  # It is written last, so refuse it before hours of work.
             stages = Stages(options)
             body(options, stages)
-            return stages.outcome
+            return stages.summary
 
         # A deployment finds its flow by module and name.
         run.__module__, run.__name__, run.__qualname__ = body.__module__, body.__name__, body.__qualname__
-        function = with_signature(command(record)(run), list(map(_for_prefect, fields_of(record))), Outcome)
+        function = with_signature(
+            command(record)(run), list(map(_for_prefect, fields_of(record))), FlowSummary
+        )
         name = body.__name__.replace("_", "-")
         RECORDS[name] = record
         return _ServedFlow(function, name=name, description=help_of(record)[0])

@@ -13,9 +13,10 @@ from pydantic import ValidationError
 from gabormark.data import storage
 from gabormark.data.archive.frames import Frame, frames_of
 from gabormark.data.archive.stills import UnreadableSource, decode_still, exif_time, to_grey
-from gabormark.data.catalog.catalog import Location, resolve
+from gabormark.data.catalog.catalog import resolve
 from gabormark.data.catalog.entries import ArchiveEntry
 from gabormark.data.model_file.container import read_model
+from gabormark.data.storage import Location
 from gabormark.errors import UsageError
 from gabormark.method.auto.model import AutoModel
 from gabormark.method.models.findings import Findings
@@ -113,7 +114,7 @@ class Locator:
         """
         check_ranking(top_k, min_confidence)
         grey, source, encoded = _read(image)
-        model = _sized(self.model, *_checked_view((), sizes).sizes["*"]) if sizes else self.model
+        model = _sized(self.model, *_checked_entry((), sizes).sizes["*"]) if sizes else self.model
         findings = model.find(grey, top_k=top_k, min_confidence=min_confidence)
         if not (sizes or len(findings.objects)) and (wider := self._wider_model()):
             again = wider.find(grey, top_k=top_k, min_confidence=min_confidence)
@@ -150,10 +151,11 @@ class Locator:
             raise UsageError("Only an `auto` model finds objects to track.")
         if every < 1 or not 0 < rate < np.inf:
             raise UsageError(f"`every` must be at least 1 and `rate` above 0, not {every} and {rate}.")
-        view = _checked_view(ignore, sizes)
-        model = _sized(self.model, *view.sizes["*"]) if sizes else self.model.at_all_sizes
-        options: dict[str, Any] = {"top_k": top_k, "min_confidence": min_confidence, "each_frame": each_frame}
-        tracker = Tracker(model, ignore=view.ignore["*"], **options)
+        entry = _checked_entry(ignore, sizes)
+        model = _sized(self.model, *entry.sizes["*"]) if sizes else self.model.at_all_sizes
+        tracker = Tracker(
+            model, ignore=entry.ignore["*"], top_k=top_k, min_confidence=min_confidence, each_frame=each_frame
+        )
         if isinstance(video, str | os.PathLike):
             source, frames = _name(video), frames_of(os.fspath(video), every=every)
         else:
@@ -190,8 +192,8 @@ def _read(image: Image) -> tuple[np.ndarray, str | None, bytes | None]:
         raise UnreadableSource(f"Cannot read {source or 'the image'}: {error}.") from None
 
 
-def _checked_view(ignore: Sequence[Any], sizes: tuple[float, float] | None) -> ArchiveEntry:
-    """As the catalog checks them."""
+def _checked_entry(ignore: Sequence[Any], sizes: tuple[float, float] | None) -> ArchiveEntry:
+    """The two options, checked as a catalog's entry is."""
     try:
         shapes = [np.asarray(shape).tolist() for shape in ignore]
         return ArchiveEntry.model_validate(
@@ -232,11 +234,11 @@ def _footage(
     ids = {track.key: track_id(track.key) for track in reported}
     id_of = {number: ids.get(key) for (_, _, number), key in keys.items()}
     for moment, findings, tracklets, quality, changed in tracked:
-        own = [id_of[number] for number in tracklets.tolist()]
+        track = [id_of[number] for number in tracklets.tolist()]
         rows[moment.frame] = rows[moment.frame]._replace(
-            findings=findings, quality=quality, changed=changed, track=own
+            findings=findings, quality=quality, changed=changed, track=track
         )
     names = dict.fromkeys(("source", "first_source", "last_source"), source)
     summary = ScoredFrame(source, tracks=[track_row(track, None) | names for track in reported])
     held = {name: [summary] if name == "tracks" else list(rows.values()) for name in Footage._fields}
-    return Footage(*(DATASETS[name].table(own, model) for name, own in held.items()))
+    return Footage(*(DATASETS[name].table(scored, model) for name, scored in held.items()))

@@ -15,8 +15,8 @@ from gabormark.data.results.results import open_results
 from gabormark.data.results.rows import ScoredFrame
 from gabormark.errors import GabormarkError
 from gabormark.report.found import FoundReader
+from gabormark.report.overview import Overview
 from gabormark.report.pictures import Thumbnail, landmark_colours
-from gabormark.report.survey import Survey
 from tests.report.planted import MARKUP, STARTED, findings, plant
 
 QUAD = np.array([[[10, 20], [90, 20], [90, 40], [10, 40]]], float)
@@ -85,19 +85,19 @@ def test_counts_are_exact_when_folders_and_periods_must_be_merged(ready_model, t
     results = open_results(plant(tmp_path / "results", ready_model, tmp_path, frames))
     hits = [frame for frame in frames if len(frame.findings.objects)]
 
-    surveyed = Survey(FoundReader(results), results.parts, 3)
+    overview = Overview(FoundReader(results), results.parts, 3)
 
     def counted(name):
-        return {row["key"]: row["with_objects"] for row in surveyed.tallies[name].table.to_pylist()}
+        return {row["key"]: row["with_objects"] for row in overview.tallies[name].table.to_pylist()}
 
     assert len(results.parts) == 20
-    assert surveyed.totals == {"frames": 400, "failed": 0, "with_objects": 300, "objects": 300}
+    assert overview.totals == {"frames": 400, "failed": 0, "with_objects": 300, "objects": 300}
     assert counted("source") == Counter(frame.source[:8] for frame in hits)
-    assert surveyed.tallies["time"].step == 6 * 3600
+    assert overview.tallies["time"].step == 6 * 3600
     assert counted("time") == Counter(frame.time.timestamp() // 21_600 * 21_600 for frame in hits)
     hits.sort(key=lambda frame: frame.findings.objects["probability"][0])
-    assert surveyed.chosen["borderline"]["source"].to_pylist() == [frame.source for frame in hits[:3]]
-    assert surveyed.chosen["best"]["source"].to_pylist() == [frame.source for frame in hits[:-4:-1]]
+    assert overview.chosen["borderline"]["source"].to_pylist() == [frame.source for frame in hits[:3]]
+    assert overview.chosen["best"]["source"].to_pylist() == [frame.source for frame in hits[:-4:-1]]
 
 
 def test_sources_that_are_gone_or_changed_leave_a_reason_in_place_of_a_picture(scored, tmp_path):

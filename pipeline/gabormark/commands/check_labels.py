@@ -75,7 +75,7 @@ class LabelCheck:
         return ["", *table(["", "least", "5%", "median", "95%", "most"], rows), note]
 
 
-class _File(NamedTuple):
+class _Readable(NamedTuple):
     size: tuple[int, int]
     digest: bytes
 
@@ -114,37 +114,37 @@ def check_labels(options: CheckLabelsOptions) -> LabelCheck:
             *(f"{_object_name(*objects[at])}: {doubt}" for at, doubt in doubts),
             *_duplicates(labelled.images, files, shape_size(shape)),
             *labelled.notes,
-            *_two_hands(other),
+            *_mirror_images(other),
             *_mostly_empty(labelled.images),
         ),
         sheet=sheet if tiles else None,
     )
 
 
-def _two_hands(other: np.ndarray) -> Iterator[str]:
+def _mirror_images(other: np.ndarray) -> Iterator[str]:
     if other.any():
         yield (
-            f"{other.sum():,} objects are mirror images of the rest, so `train` will learn both hands. "
+            f"{other.sum():,} objects are mirror images of the rest, so `train` will learn both forms. "
             "If they should not be, their left and right are swapped"
         )
 
 
-def _read_images(images: Sequence[LabelledImage]) -> tuple[dict[str, _File], list[str]]:
+def _read_images(images: Sequence[LabelledImage]) -> tuple[dict[str, _Readable], list[str]]:
     """The readable files by location, and a fault for each other one."""
-    outcomes: dict[str, _File | str] = {}
+    outcomes: dict[str, _Readable | str] = {}
     with ThreadPoolExecutor(_READERS) as threads, show_progress("Reading images", len(images)) as advance:
         for some in threads.map(_read_file, by_file(image.location for image in images)):
             advance(len(some))
             outcomes |= some
-    files = {location: outcome for location, outcome in outcomes.items() if isinstance(outcome, _File)}
+    files = {location: outcome for location, outcome in outcomes.items() if isinstance(outcome, _Readable)}
     faults = [f"{image.name}: {outcomes[image.location]}" for image in images if image.location not in files]
     if not files:
         return files, ["no image can be read. Is --images right?", *faults[:3]]
     return files, faults
 
 
-def _read_file(locations: list[str]) -> dict[str, _File | str]:
-    outcomes: dict[str, _File | str] = {}
+def _read_file(locations: list[str]) -> dict[str, _Readable | str]:
+    outcomes: dict[str, _Readable | str] = {}
     for location, grey in read_images(locations):
         if isinstance(grey, storage.NotFound):
             outcomes[location] = f"the image is missing; it was looked for at {location}"
@@ -152,12 +152,12 @@ def _read_file(locations: list[str]) -> dict[str, _File | str]:
             outcomes[location] = str(grey)
         else:
             digest = hashlib.sha256(np.ascontiguousarray(grey).data).digest()
-            outcomes[location] = _File((grey.shape[1], grey.shape[0]), digest)
+            outcomes[location] = _Readable((grey.shape[1], grey.shape[0]), digest)
     return outcomes
 
 
 def _off_image(
-    objects: list[tuple[LabelledImage, int]], files: dict[str, _File], labels: LabelSet
+    objects: list[tuple[LabelledImage, int]], files: dict[str, _Readable], labels: LabelSet
 ) -> Iterator[tuple[int, str]]:
     for at, (image, index) in enumerate(objects):
         if (file := files.get(image.location)) and (off := outside(image.points[index], file.size)).any():
@@ -165,7 +165,7 @@ def _off_image(
             yield at, "outside the image of {}×{}: {}".format(*file.size, names)
 
 
-def _duplicates(images: Sequence[LabelledImage], files: dict[str, _File], size: float) -> Iterator[str]:
+def _duplicates(images: Sequence[LabelledImage], files: dict[str, _Readable], size: float) -> Iterator[str]:
     first_names: dict[bytes, str] = {}
     for image in images:
         file = files.get(image.location)

@@ -9,7 +9,7 @@ from gabormark.commands.outputs import output_file
 from gabormark.commands.record import command
 from gabormark.data import storage
 from gabormark.data.archive.source import is_video
-from gabormark.data.catalog.catalog import Location, open_labels
+from gabormark.data.catalog.catalog import open_labels
 from gabormark.data.labels.predictions import (
     PredictedImage,
     Predictions,
@@ -21,6 +21,7 @@ from gabormark.data.labels.predictions import (
 )
 from gabormark.data.labels.read import read_labels
 from gabormark.data.results.results import open_results
+from gabormark.data.storage import Location
 from gabormark.errors import GabormarkError, UsageError
 from gabormark.report.copies import IMAGES_SUFFIX, LabelledFrames, copy_name, write_copy
 from gabormark.report.file_names import check_picture_folder

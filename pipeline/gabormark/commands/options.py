@@ -3,7 +3,6 @@
 A new option is one field here. `--help` imports this module, so it uses only the standard library.
 """
 
-import os
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
@@ -11,6 +10,7 @@ from datetime import date
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Union
 
 from gabormark.commands.record import Argument, Option, Record
+from gabormark.data.storage import Location
 from gabormark.errors import UsageError
 
 if TYPE_CHECKING:
@@ -34,7 +34,6 @@ def _least_and_greatest(text: str) -> tuple[float, float]:
     return least, greatest
 
 
-Location = str | os.PathLike[str]
 ModelArgument = Annotated[Location, Argument("A trained model: a path, an s3:// URL or @name.", "MODEL")]
 ModelOption = Annotated[Location, Option("The model file to write.", "MODEL")]
 ResultsArgument = Annotated[

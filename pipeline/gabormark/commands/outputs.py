@@ -3,8 +3,8 @@
 from collections.abc import Callable
 from typing import BinaryIO
 
-from gabormark.commands.options import Location
 from gabormark.data import storage
+from gabormark.data.storage import Location
 from gabormark.errors import UsageError
 
 

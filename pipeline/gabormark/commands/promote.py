@@ -9,8 +9,9 @@ from gabormark.commands.evaluate import evaluate
 from gabormark.commands.options import LabelsArgument, OnCluster, ReadsLabels
 from gabormark.commands.record import Argument, command
 from gabormark.data import storage
-from gabormark.data.catalog.catalog import Location, resolve
+from gabormark.data.catalog.catalog import resolve
 from gabormark.data.model_file.container import read_model
+from gabormark.data.storage import Location
 from gabormark.errors import GabormarkError
 from gabormark.method.models.measure import Measures, farthest_pair
 from gabormark.method.models.model import Model

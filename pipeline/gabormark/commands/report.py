@@ -7,14 +7,14 @@ from gabormark.commands.options import ReportOptions
 from gabormark.commands.outputs import page_file
 from gabormark.commands.record import command
 from gabormark.data import storage
-from gabormark.data.catalog.catalog import Location
 from gabormark.data.results.results import open_results
+from gabormark.data.storage import Location
 from gabormark.report.found import FoundReader, pictures_root
 from gabormark.report.health.check import check_health
+from gabormark.report.overview import Overview
 from gabormark.report.passes import CameraPasses, Passes, draw_passes
 from gabormark.report.pictures import captioned, encode, sheet
 from gabormark.report.results import draw_galleries, results_page
-from gabormark.report.survey import Survey
 from gabormark.report.text import counted, table
 
 _PAGE_PICTURES, _SHEET_COLUMNS = 12, 4
@@ -54,16 +54,16 @@ class ReportSummary:
 @command(ReportOptions)
 def report(options: ReportOptions) -> ReportSummary:
     location, reader = page_file(options.out, "--out"), FoundReader(open_results(options.results))
-    survey = Survey(reader, reader.results.parts, _PAGE_PICTURES)
+    overview = Overview(reader, reader.results.parts, _PAGE_PICTURES)
     root, passes = pictures_root(reader.results, options.archive), Passes(reader.results, _PAGE_PICTURES)
-    galleries, paths = draw_galleries(reader, survey, root), draw_passes(reader, passes.latest, root)
-    page = results_page(reader, survey, galleries, passes, paths, check_health(reader.results))
+    galleries, paths = draw_galleries(reader, overview, root), draw_passes(reader, passes.latest, root)
+    page = results_page(reader, overview, galleries, passes, paths, check_health(reader.results))
     storage.write_bytes(location, page)
     return ReportSummary(
         location,
-        **survey.totals,
+        **overview.totals,
         without_picture=sum(item.pixels is None for shown in (*galleries.values(), paths) for item in shown),
-        best=tuple(_best(reader, survey)),
+        best=tuple(_best(reader, overview)),
         passes=dict(passes.busiest()),
     )
 
@@ -74,8 +74,8 @@ def gallery(results: Location) -> bytes | None:
     It looks only at the latest days' parts, so that its cost after each run does not grow with the results.
     """
     reader = FoundReader(open_results(results))
-    survey = Survey(reader, reader.results.parts[-_SHEET_PARTS:], _SHEET_COLUMNS)
-    galleries = draw_galleries(reader, survey, pictures_root(reader.results, None))
+    overview = Overview(reader, reader.results.parts[-_SHEET_PARTS:], _SHEET_COLUMNS)
+    galleries = draw_galleries(reader, overview, pictures_root(reader.results, None))
     tiles = [
         captioned(item.pixels, f"{item.title} ({name})")
         for name, shown in galleries.items()
@@ -85,9 +85,9 @@ def gallery(results: Location) -> bytes | None:
     return encode(sheet(tiles, _SHEET_COLUMNS), quality=75) if tiles else None
 
 
-def _best(reader: FoundReader, survey: Survey) -> Iterator[tuple[str, ...]]:
+def _best(reader: FoundReader, overview: Overview) -> Iterator[tuple[str, ...]]:
     yield "source", "frame", "probability", *reader.results.landmarks[:_BEST_LANDMARKS]
-    chosen = survey.chosen["best"] or survey.chosen["strongest"]
+    chosen = overview.chosen["best"] or overview.chosen["strongest"]
     for frame in reader.with_points(chosen[:_BEST_FRAMES]):
         if not len(frame.points):
             continue

@@ -31,7 +31,7 @@ REASONS_SHOWN = 10
 
 
 @dataclass
-class Camera:
+class CameraStatus:
     """`name` is None for the frames of no known camera. Its stills are searched for `sizes`."""
 
     name: str | None
@@ -73,7 +73,7 @@ class Status:
     archive_error: str | None = None
     writer: Holder | None = None
     reasons: list[Reason] = field(default_factory=list)
-    cameras: list[Camera] = field(default_factory=list)
+    cameras: list[CameraStatus] = field(default_factory=list)
     lineage: tuple[Lineage, ...] = ()
     current: int = 0
     frames_by_model: dict[str, int] = field(default_factory=dict)
@@ -188,7 +188,7 @@ def _latest_job(results: Results) -> Scoring:
 
 
 def _count_rows(results: Results, found: Status) -> None:
-    cameras: dict[str | None, Camera] = {}
+    cameras: dict[str | None, CameraStatus] = {}
     reasons: dict[str, Reason] = {}
     models: Counter[str] = Counter()
     with show_progress("Reading parts", len(results.parts)) as advance:
@@ -197,12 +197,12 @@ def _count_rows(results: Results, found: Status) -> None:
             objects = results.read(part, "objects", ["object", "camera"])
             good, bad = frames.filter(frames["error"].is_null()), frames.filter(frames["error"].is_valid())
             for name, count, last in _grouped(good, "camera", ("source", "count"), ("time", "max")):
-                camera = cameras.setdefault(name, Camera(name))
+                camera = cameras.setdefault(name, CameraStatus(name))
                 camera.frames += count
                 camera.last_frame = max(filter(None, (camera.last_frame, last)), default=None)
             best = objects.filter(pc.equal(objects["object"], 1))
             for name, count in _grouped(best, "camera", ("object", "count")):
-                cameras.setdefault(name, Camera(name)).with_objects += count
+                cameras.setdefault(name, CameraStatus(name)).with_objects += count
             for error, source, count in _grouped(bad, "error", ("source", "min"), ("source", "count")):
                 reasons.setdefault(re.sub(r"\d+", "", error), Reason(error, source)).frames += count
             models.update(dict(_grouped(good, "model", ("source", "count"))))
@@ -214,7 +214,7 @@ def _count_rows(results: Results, found: Status) -> None:
         for name, count, judged, moving in _grouped(
             tracks, "camera", ("track", "count"), ("moving", "count"), ("moving", "sum")
         ):
-            camera = cameras.setdefault(name, Camera(name))
+            camera = cameras.setdefault(name, CameraStatus(name))
             camera.tracks += count
             camera.still_tracks += judged - (moving or 0)
         found.tracks += len(tracks)
@@ -224,7 +224,7 @@ def _count_rows(results: Results, found: Status) -> None:
     found.frames_by_model = dict(models)
 
 
-def _add_sizes(results: Results, cameras: Iterable[Camera]) -> None:
+def _add_sizes(results: Results, cameras: Iterable[CameraStatus]) -> None:
     manifest = results.manifest
     use = manifest.lineage[manifest.current]
     for camera in cameras if use.model_sizes else ():

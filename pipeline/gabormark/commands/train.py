@@ -61,7 +61,7 @@ def _searches(model: Model) -> list[str]:
     if len(model.looks) > 1:
         lines.append(f"The objects come in {len(model.looks)} looks of different shape, and it learned each.")
     if model.two_handed:
-        lines.append("Many objects are mirror images of the rest, so the model searches for both hands.")
+        lines.append("Many objects are mirror images of the rest, so the model searches for both forms.")
     return lines
 
 

@@ -14,11 +14,12 @@ import numpy as np
 
 from gabormark.data import storage
 from gabormark.data.archive.stills import UnreadableSource, decode_still
-from gabormark.data.catalog.catalog import Location, open_labels, resolve
+from gabormark.data.catalog.catalog import open_labels, resolve
 from gabormark.data.labels.pixels import by_file, read_images
 from gabormark.data.labels.read import read_labels
 from gabormark.data.labels.records import LabelSet, split_frame
 from gabormark.data.model_file.container import is_model, write_model
+from gabormark.data.storage import Location
 from gabormark.data.training.shelf import ZarrShelf
 from gabormark.engine.cluster import Cluster
 from gabormark.errors import GabormarkError, UsageError

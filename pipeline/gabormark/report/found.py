@@ -14,10 +14,11 @@ from gabormark.data import storage
 from gabormark.data.archive.frames import read_frames
 from gabormark.data.archive.source import is_video
 from gabormark.data.archive.stills import UnreadableSource
-from gabormark.data.catalog.catalog import Location, open_archive
+from gabormark.data.catalog.catalog import open_archive
 from gabormark.data.results.content import Scored, is_as_scored
 from gabormark.data.results.manifest import Part
 from gabormark.data.results.results import Results
+from gabormark.data.storage import Location
 from gabormark.errors import UsageError
 
 KEY = ["source", "frame"]

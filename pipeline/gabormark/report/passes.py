@@ -12,9 +12,9 @@ import pyarrow.compute as pc
 from gabormark.data.results.manifest import UNDATED
 from gabormark.data.results.results import Results
 from gabormark.report.found import BY_KEY, KEY, FoundFrame, FoundReader, first_rows, with_pixels
+from gabormark.report.overview import seconds_of
 from gabormark.report.page import GalleryItem
 from gabormark.report.pictures import TILE, Thumbnail
-from gabormark.report.survey import seconds_of
 from gabormark.report.tallies import MOST_ROWS
 from gabormark.report.text import counted
 

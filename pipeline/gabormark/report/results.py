@@ -6,23 +6,23 @@ import pyarrow as pa
 from gabormark.report import charts
 from gabormark.report.found import FoundFrame, FoundReader, with_pixels
 from gabormark.report.health.check import Health
+from gabormark.report.overview import GALLERIES, Overview
 from gabormark.report.page import GalleryItem, render_page
 from gabormark.report.passes import Passes
 from gabormark.report.pictures import Thumbnail
-from gabormark.report.survey import GALLERIES, Survey
 
 _RUNS = 10
 
 
 def results_page(
     reader: FoundReader,
-    survey: Survey,
+    overview: Overview,
     galleries: dict[str, list[GalleryItem]],
     passes: Passes,
     paths: list[GalleryItem],
     health: Health | None,
 ) -> bytes:
-    manifest, tallies = reader.results.manifest, survey.tallies
+    manifest, tallies = reader.results.manifest, overview.tallies
     runs = [run for run in manifest.runs if run.frames]
     seconds = sum(run.seconds for run in runs)
     dated = len(tallies["time"].table) > 0
@@ -33,7 +33,7 @@ def results_page(
         location=reader.results.location,
         manifest=manifest,
         has_objects=reader.has_objects,
-        survey=survey,
+        overview=overview,
         passes=passes,
         paths=paths,
         health=health,
@@ -41,16 +41,18 @@ def results_page(
         speed=sum(run.frames for run in runs) / seconds if seconds else None,
         timeline=charts.timeline(periods, dated=dated) if len(periods.table) else None,
         step=periods.step,
-        undated=survey.totals["frames"] - int(periods.table["frames"].to_numpy().sum()),
-        histogram=charts.probability_histogram(survey.probabilities) if survey.probabilities.any() else None,
+        undated=overview.totals["frames"] - int(periods.table["frames"].to_numpy().sum()),
+        histogram=charts.probability_histogram(overview.probabilities)
+        if overview.probabilities.any()
+        else None,
         galleries=[(name, GALLERIES[name], items) for name, items in galleries.items()],
     )
 
 
-def draw_galleries(reader: FoundReader, survey: Survey, root: str | None) -> dict[str, list[GalleryItem]]:
+def draw_galleries(reader: FoundReader, overview: Overview, root: str | None) -> dict[str, list[GalleryItem]]:
     """The galleries that have any frames. `root` is where the sources are, if anywhere."""
-    names = [name for name, rows in survey.chosen.items() for _ in range(len(rows))]
-    frames = reader.with_points(pa.concat_tables(survey.chosen.values()))
+    names = [name for name, rows in overview.chosen.items() for _ in range(len(rows))]
+    frames = reader.with_points(pa.concat_tables(overview.chosen.values()))
     items = {}
     for frame, pixels in with_pixels(root, frames):
         for at, other in enumerate(frames):  # A frame may be in several galleries.

@@ -84,7 +84,7 @@ class _Tracks:
 
 
 def _frames(reader: FoundReader, part: Part, labelled: Callable[[str], Collection[int]]) -> pa.Table:
-    """The part's scored frames. A `view` is a camera, or else a video or a folder of stills."""
+    """The part's scored frames. A `viewpoint` is a camera, or else a video or a folder of stills."""
     frames = reader.frames(part, with_scores=True).filter(pc.field("status") == "ok")
     done = {source: labelled(source) for source in frames["source"].unique().to_pylist()}
     flags = np.zeros(len(frames), bool)
@@ -92,10 +92,10 @@ def _frames(reader: FoundReader, part: Part, labelled: Callable[[str], Collectio
         keys = zip(frames["source"].to_pylist(), frames["frame"].to_pylist(), strict=True)
         flags[:] = [frame in done[source] for source, frame in keys]
     folders = pc.replace_substring_regex(frames["source"], "[^/]*$", "")
-    views = pc.coalesce(
+    viewpoints = pc.coalesce(
         frames["camera"], pc.if_else(frames["offset_seconds"].is_null(), folders, frames["source"])
     )
-    return frames.append_column("labelled", pa.array(flags)).append_column("view", views)
+    return frames.append_column("labelled", pa.array(flags)).append_column("viewpoint", viewpoints)
 
 
 def _object_leads(results: Results, part: Part, frames: pa.Table, tracks: _Tracks) -> pa.Table:
@@ -104,25 +104,17 @@ def _object_leads(results: Results, part: Part, frames: pa.Table, tracks: _Track
         part, "objects", [*KEY, "probability", "track", "x_min", "y_min", "x_max", "y_max"]
     )
     rows = objects.join(
-        frames.select([*_FRAME, "view", "labelled"]), KEY, join_type="inner", use_threads=False
+        frames.select([*_FRAME, "viewpoint", "labelled"]), KEY, join_type="inner", use_threads=False
     )
-    own, (of_track, still) = _numbers(rows, "probability"), tracks.of(rows["track"])
-    column, row = (
-        (
-            _CELLS
-            * (_numbers(rows, f"{axis}_min") + _numbers(rows, f"{axis}_max"))
-            / 2
-            // _numbers(rows, side, 1)
-        ).astype(np.int64)
-        for axis, side in (("x", "width"), ("y", "height"))
-    )
+    of_object, (of_track, still) = _numbers(rows, "probability"), tracks.of(rows["track"])
+    column, row = _cells(rows, "x", "width"), _cells(rows, "y", "height")
     # With no track, as in older results, an object is known only by its spot.
     at_spot = still | np.isnan(of_track)
-    spots = _joined("spot", rows["view"], pa.array(column), pa.array(row))
+    spots = _joined("spot", rows["viewpoint"], pa.array(column), pa.array(row))
     # Objects in stills that are not known to stand still may be many that pass one place.
     at_spot &= still | rows["offset_seconds"].is_valid().to_numpy()
     others = pc.coalesce(_joined("track", rows["track"]), _joined("still", rows["source"]))
-    certainty = np.where(np.isnan(of_track), own, (own + of_track) / 2)
+    certainty = np.where(np.isnan(of_track), of_object, (of_object + of_track) / 2)
     return _leads(
         rows,
         subject=pc.if_else(at_spot, spots, others),
@@ -131,6 +123,12 @@ def _object_leads(results: Results, part: Part, frames: pa.Table, tracks: _Track
         order=certainty,
         still=still,
     )
+
+
+def _cells(objects: pa.Table, axis: str, side: str) -> np.ndarray:
+    """Along one axis, the cell that each object's middle is in."""
+    middles = (_numbers(objects, f"{axis}_min") + _numbers(objects, f"{axis}_max")) / 2
+    return (_CELLS * middles // _numbers(objects, side, 1)).astype(np.int64)
 
 
 def _frame_leads(frames: pa.Table, of_objects: pa.Table) -> pa.Table:
@@ -159,10 +157,10 @@ def _frame_leads(frames: pa.Table, of_objects: pa.Table) -> pa.Table:
 
 def _with_certainty(leads: pa.Table, of_objects: np.ndarray, of_paper: np.ndarray) -> pa.Table:
     """A frame may hide a miss if it scores as frames with objects do, or if something moves in it."""
-    score, changed, views = _numbers(leads, "score"), _numbers(leads, "changed"), leads["view"].to_pylist()
+    score, changed = _numbers(leads, "score"), _numbers(leads, "changed")
     members, standing = defaultdict(list), np.zeros(len(leads))
-    for index, view in enumerate(views):
-        members[view].append(index)
+    for index, viewpoint in enumerate(leads["viewpoint"].to_pylist()):
+        members[viewpoint].append(index)
     for indices in members.values():
         standing[indices] = _shares(score[indices], changed[indices])
     doubt = np.maximum(_share_below(of_objects, score), _MOTION_DOUBT * _numbers(leads, "motion") * standing)
@@ -171,14 +169,14 @@ def _with_certainty(leads: pa.Table, of_objects: np.ndarray, of_paper: np.ndarra
 
 
 def _reduced(kept: pa.Table | None, leads: pa.Table, most: int) -> pa.Table:
-    """Each subject's first and last lead by `order`. Of too many, each view keeps its first ones."""
+    """Each subject's first and last lead by `order`. Of too many, each viewpoint keeps its first ones."""
     leads = leads.filter(~pc.field("labelled"))
     leads = (leads if kept is None else pa.concat_tables([kept, leads])).sort_by(
         [("order", "ascending"), *BY_KEY]
     )
     turns, counts = _turns(leads["subject"])
     leads = leads.filter((turns == 0) | (turns == counts - 1))
-    return leads.take(np.sort(np.argsort(_turns(leads["view"])[0], kind="stable")[:most]))
+    return leads.take(np.sort(np.argsort(_turns(leads["viewpoint"])[0], kind="stable")[:most]))
 
 
 class _Choice:
@@ -229,15 +227,15 @@ def _subjects_near(lead: _Lead) -> Iterator[Any]:
         yield lead["subject"]
         return
     for across, down in product((0, -1, 1), repeat=2):
-        yield lead["view"], lead["cell"] + across * _CELLS + down
+        yield lead["viewpoint"], lead["cell"] + across * _CELLS + down
 
 
 def _places(lead: _Lead) -> list[Any]:
-    return [lead["view"], (lead["view"], lead["time"] and lead["time"].hour)]
+    return [lead["viewpoint"], (lead["viewpoint"], lead["time"] and lead["time"].hour)]
 
 
 def _leads(rows: pa.Table, **columns: Any) -> pa.Table:
-    return pa.table({name: rows[name] for name in (*_FRAME, "view", "labelled")} | columns)
+    return pa.table({name: rows[name] for name in (*_FRAME, "viewpoint", "labelled")} | columns)
 
 
 def _joined(kind: str, *columns: Any) -> Any:

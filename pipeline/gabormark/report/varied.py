@@ -51,29 +51,29 @@ def sketches(archive: Archive, source: str, count: int) -> list[Sketch]:
     """Of a still, or of `count` frames evenly through a video. Raises UnreadableSource if there are none."""
     length = plan_video(archive, source)[-1].stop if is_video(source) else 1
     indices = sorted({int((at + 0.5) * length / count) for at in range(count)})
-    small = [
-        Sketch(
-            source, frame, cv2.resize(grey, _SKETCH, interpolation=cv2.INTER_AREA).ravel().astype(np.float32)
-        )
-        for frame, grey in read_frames(archive.location_of(source), indices)
-    ]
+    frames = read_frames(archive.location_of(source), indices)
+    small = [Sketch(source, frame, _reduced(grey)) for frame, grey in frames]
     if not small:
         raise UnreadableSource("no frame of it can be decoded")
     return [sketch for sketch in small if sketch.pixels.std() > _BLANK]
 
 
 def most_varied(archive: Archive, candidates: Iterable[Sketch], count: int) -> list[Sketch]:
-    """The views take turns. A view is a camera, or where there is none, a video or a folder of stills."""
-    views = defaultdict(list)
+    """The viewpoints take turns. Each is a camera, or else a video or a folder of stills."""
+    viewpoints = defaultdict(list)
     for sketch in candidates:
         fallback = sketch.source if is_video(sketch.source) else posixpath.dirname(sketch.source)
-        views[archive.stamp(sketch.source).camera or fallback].append(sketch)
-    return list(islice(_in_turn(map(_farthest_first, views.values())), count))
+        viewpoints[archive.stamp(sketch.source).camera or fallback].append(sketch)
+    return list(islice(_in_turn(map(_farthest_first, viewpoints.values())), count))
 
 
-def _farthest_first(view: Sequence[Sketch]) -> Iterator[Sketch]:
+def _reduced(grey: np.ndarray) -> np.ndarray:
+    return cv2.resize(grey, _SKETCH, interpolation=cv2.INTER_AREA).ravel().astype(np.float32)
+
+
+def _farthest_first(candidates: Sequence[Sketch]) -> Iterator[Sketch]:
     """Each is the least like those before it and like the usual picture, so traffic comes first."""
-    pixels = np.array([sketch.pixels for sketch in view])
+    pixels = np.array([sketch.pixels for sketch in candidates])
 
     def distances(other: np.ndarray) -> np.ndarray:
         return np.minimum(np.abs(pixels - other), _PLAIN_CHANGE).mean(axis=1)
@@ -81,7 +81,7 @@ def _farthest_first(view: Sequence[Sketch]) -> Iterator[Sketch]:
     nearest = distances(np.median(pixels, axis=0)) + 1e-6
     while nearest.max() > 0:  # Only repeats are then left.
         index = int(nearest.argmax())
-        yield view[index]
+        yield candidates[index]
         nearest = np.minimum(nearest, distances(pixels[index]))
 
 

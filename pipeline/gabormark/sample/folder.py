@@ -2,7 +2,6 @@
 
 from datetime import datetime, timedelta
 from importlib.resources import files
-from os import PathLike
 
 from gabormark.data import storage
 from gabormark.data.labels.records import CORNERS, LabelledImage, LabelSet
@@ -18,7 +17,7 @@ _CATALOG = "data_catalog.yaml"
 
 
 def write_sample(
-    directory: str | PathLike[str],
+    directory: storage.Location,
     *,
     frames: int = 120,
     train: int = 60,

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from gabormark.sample.scene import LANES, Camera, Canvas, empty_road
+from gabormark.sample.scene import LANES, Painting, Pinhole, empty_road
 from gabormark.sample.vehicle import Vehicle, paint_vehicle
 
 FRAME_SIZE = (960, 540)
@@ -39,60 +39,63 @@ def render_frame(
     two need a frame about 640 wide.
     """
     random = np.random.default_rng(seed)
-    pinhole = Camera(camera, *size)
-    canvas = Canvas(pinhole, empty_road(pinhole).copy())
+    pinhole = Pinhole(camera, *size)
+    painting = Painting(pinhole, empty_road(pinhole).copy())
     count = int(random.choice(3, p=(0.15, 0.65, 0.2))) if vehicles is None else vehicles
-    traffic = _place_traffic(canvas, count, random)
+    traffic = _place_traffic(painting, count, random)
     for vehicle in traffic:
-        paint_vehicle(canvas, vehicle, random)
+        paint_vehicle(painting, vehicle, random)
     if night or (night is None and random.random() < 0.25):
-        pixels, noise = _by_night(canvas, traffic, random), 5.0
+        pixels, noise = _by_night(painting, traffic, random), 5.0
     else:
-        pixels, noise = cv2.convertScaleAbs(canvas.pixels, alpha=random.uniform(0.8, 1.15)), 2.5
-    points = np.array([canvas.project(vehicle.plate) for vehicle in traffic]).reshape(-1, 4, 2)
+        pixels, noise = cv2.convertScaleAbs(painting.pixels, alpha=random.uniform(0.8, 1.15)), 2.5
+    points = np.array([painting.project(vehicle.plate) for vehicle in traffic]).reshape(-1, 4, 2)
     return SampleFrame(through_lens(pixels, noise, random), points)
 
 
-def _place_traffic(canvas: Canvas, count: int, random: np.random.Generator) -> list[Vehicle]:
+def _place_traffic(painting: Painting, count: int, random: np.random.Generator) -> list[Vehicle]:
     """Vehicles from far to near, each with its whole plate in view."""
-    size = np.array([canvas.camera.width, canvas.camera.height])
+    size = np.array([painting.pinhole.width, painting.pinhole.height])
     traffic: list[Vehicle] = []
     for _ in range(_PLACING_ATTEMPTS):
         if len(traffic) == count:
             break
         x, y = size * random.uniform((0.1, 0.42), (0.9, 0.85))
-        plate = canvas.unproject(x, y, height=random.uniform(0.45, 0.78))
+        plate = painting.unproject(x, y, height=random.uniform(0.45, 0.78))
         if size[0] >= 640:
             plate[0] = random.choice(LANES) + random.uniform(-0.45, 0.45)
         vehicle = Vehicle.with_plate_at(plate, random)
-        corners = canvas.project(vehicle.plate)
+        corners = painting.project(vehicle.plate)
         in_view = (corners > _MARGIN).all() and (corners < size - _MARGIN).all()
-        if in_view and not any(_in_the_way(canvas, vehicle, other) for other in traffic):
+        if in_view and not any(_in_the_way(painting, vehicle, other) for other in traffic):
             traffic.append(vehicle)
     return sorted(traffic, key=lambda vehicle: -vehicle.position[1])
 
 
-def _in_the_way(canvas: Canvas, one: Vehicle, other: Vehicle) -> bool:
+def _in_the_way(painting: Painting, one: Vehicle, other: Vehicle) -> bool:
     near, far = sorted((one, other), key=lambda vehicle: vehicle.position[1])
-    hull, plate = cv2.convexHull(canvas.project(near.bounds).astype(np.float32)), canvas.project(far.plate)
+    hull, plate = (
+        cv2.convexHull(painting.project(near.bounds).astype(np.float32)),
+        painting.project(far.plate),
+    )
     occludes = any(cv2.pointPolygonTest(hull, tuple(corner), False) >= 0 for corner in plate)
     return occludes or abs(one.position[0] - other.position[0]) < 2.2
 
 
-def _by_night(canvas: Canvas, traffic: list[Vehicle], random: np.random.Generator) -> np.ndarray:
+def _by_night(painting: Painting, traffic: list[Vehicle], random: np.random.Generator) -> np.ndarray:
     """Dim street light, lit plates and glowing tail lamps, worked out at an eighth of the size."""
-    height, width = canvas.pixels.shape[:2]
+    height, width = painting.pixels.shape[:2]
     small = (height // 8 + 1, width // 8 + 1, 3)
     light, glow = np.zeros(small, np.float32), np.zeros(small, np.float32)
     for vehicle in traffic:
-        cv2.fillConvexPoly(light, (canvas.project(vehicle.plate) / 8).astype(np.int32), (0.8, 0.85, 0.85))
+        cv2.fillConvexPoly(light, (painting.project(vehicle.plate) / 8).astype(np.int32), (0.8, 0.85, 0.85))
         for lamp in vehicle.lamps:
-            canvas.fill(lamp, (200, 230, 255))
-            cv2.fillConvexPoly(glow, (canvas.project(lamp) / 8).astype(np.int32), (10, 20, 330))
+            painting.fill(lamp, (200, 230, 255))
+            cv2.fillConvexPoly(glow, (painting.project(lamp) / 8).astype(np.int32), (10, 20, 330))
     street = np.array([0.22, 0.27, 0.32], np.float32) * np.float32(random.uniform(0.7, 1.3))
     light = cv2.resize(cv2.GaussianBlur(light, (0, 0), width / 500) + street, (width, height))
     glow = cv2.resize(cv2.GaussianBlur(glow, (0, 0), width / 600), (width, height))
-    return cv2.convertScaleAbs(canvas.pixels * light + glow)
+    return cv2.convertScaleAbs(painting.pixels * light + glow)
 
 
 def through_lens(pixels: np.ndarray, noise: float, random: np.random.Generator) -> np.ndarray:

@@ -15,7 +15,7 @@ _SUBPIXEL_BITS = 4
 
 
 @dataclass(frozen=True)
-class Camera:
+class Pinhole:
     """Frames narrower than 800 pixels are a narrower view, so that plates keep a size that can be found."""
 
     number: int
@@ -44,21 +44,21 @@ class Camera:
         return np.array([right, np.cross(sight, right), sight])
 
 
-class Canvas:
+class Painting:
     """A BGR picture that is painted in world coordinates, far things first."""
 
-    def __init__(self, camera: Camera, pixels: np.ndarray) -> None:
-        self.camera, self.pixels = camera, pixels
-        self._axes, self._position = camera.axes, camera.position
+    def __init__(self, pinhole: Pinhole, pixels: np.ndarray) -> None:
+        self.pinhole, self.pixels = pinhole, pixels
+        self._axes, self._position = pinhole.axes, pinhole.position
 
     def project(self, points: np.ndarray | list) -> np.ndarray:
         """From (n, 3) world points to (n, 2) pixels."""
         seen = (np.asarray(points) - self._position) @ self._axes.T
-        return self.camera.centre + self.camera.focal_length * seen[:, :2] / seen[:, 2:]
+        return self.pinhole.centre + self.pinhole.focal_length * seen[:, :2] / seen[:, 2:]
 
     def unproject(self, x: float, y: float, height: float) -> np.ndarray:
         """The point at this height above the road that pixel x, y sees."""
-        ray = np.append((np.array([x, y]) - self.camera.centre) / self.camera.focal_length, 1) @ self._axes
+        ray = np.append((np.array([x, y]) - self.pinhole.centre) / self.pinhole.focal_length, 1) @ self._axes
         return self._position + ray * (height - self._position[2]) / ray[2]
 
     def fill(self, outline: np.ndarray | list, colour: Colour | np.ndarray) -> None:
@@ -105,54 +105,56 @@ def lettering(text: str, size: tuple[int, int], paper: Colour, ink: Colour) -> n
 
 
 @lru_cache(maxsize=4)
-def empty_road(camera: Camera) -> np.ndarray:
+def empty_road(pinhole: Pinhole) -> np.ndarray:
     """The view with no traffic. It is shared between frames: copy it before painting."""
-    random = np.random.default_rng(camera.number)
-    canvas = Canvas(camera, np.full((camera.height, camera.width, 3), (62, 112, 84), np.uint8))
-    _paint_road(canvas, random)
-    _paint_roadside(canvas, random)
-    grain = np.zeros(canvas.pixels.shape[:2], np.float32)
+    random = np.random.default_rng(pinhole.number)
+    painting = Painting(pinhole, np.full((pinhole.height, pinhole.width, 3), (62, 112, 84), np.uint8))
+    _paint_road(painting, random)
+    _paint_roadside(painting, random)
+    grain = np.zeros(painting.pixels.shape[:2], np.float32)
     for cell, strength in ((90, 0.04), (14, 0.025), (2, 0.04)):
-        noise = random.standard_normal((camera.height // cell + 2, camera.width // cell + 2), np.float32)
-        grain += strength * cv2.resize(noise, (camera.width, camera.height), interpolation=cv2.INTER_CUBIC)
-    return np.clip(canvas.pixels * (1 + grain[..., None]), 0, 255).astype(np.uint8)
+        noise = random.standard_normal((pinhole.height // cell + 2, pinhole.width // cell + 2), np.float32)
+        grain += strength * cv2.resize(noise, (pinhole.width, pinhole.height), interpolation=cv2.INTER_CUBIC)
+    return np.clip(painting.pixels * (1 + grain[..., None]), 0, 255).astype(np.uint8)
 
 
-def _paint_road(canvas: Canvas, random: np.random.Generator) -> None:
+def _paint_road(painting: Painting, random: np.random.Generator) -> None:
     near, far = 3.0, 400.0
-    canvas.fill(flat(-_KERB - 1.5, _KERB + 1.5, near, far), (150, 156, 160))
+    painting.fill(flat(-_KERB - 1.5, _KERB + 1.5, near, far), (150, 156, 160))
     for y in np.arange(near, 45, 0.9):
-        canvas.fill(flat(-_KERB - 1.5, _KERB + 1.5, y, y + 0.03), (112, 116, 120))
-    canvas.fill(flat(-_KERB - 0.16, _KERB + 0.16, near, far), (186, 188, 188))
-    canvas.fill(flat(-_KERB, _KERB, near, far), (104, 100, 98))
+        painting.fill(flat(-_KERB - 1.5, _KERB + 1.5, y, y + 0.03), (112, 116, 120))
+    painting.fill(flat(-_KERB - 0.16, _KERB + 0.16, near, far), (186, 188, 188))
+    painting.fill(flat(-_KERB, _KERB, near, far), (104, 100, 98))
     for x in np.add.outer(LANES, (-0.75, 0.75)).ravel():
-        canvas.fill(flat(x - 0.2, x + 0.2, near, far), (99, 95, 93))
+        painting.fill(flat(x - 0.2, x + 0.2, near, far), (99, 95, 93))
     for x, y in random.uniform((-3, 8), (2, 26), (5, 2)):
         patch = flat(x, x + random.uniform(0.4, 1), y, y + random.uniform(0.5, 2))
-        canvas.fill(patch, np.array([104, 100, 98]) * random.uniform(0.8, 1.12))
+        painting.fill(patch, np.array([104, 100, 98]) * random.uniform(0.8, 1.12))
     for x in (-_KERB + 0.25, _KERB - 0.25):
-        canvas.fill(flat(x - 0.05, x + 0.05, near, far), (96, 190, 214))
+        painting.fill(flat(x - 0.05, x + 0.05, near, far), (96, 190, 214))
     for y in np.arange(near + random.uniform(0, 3), 90, 4.5):
-        canvas.fill(flat(-0.06, 0.06, y, y + 2), (214, 216, 216))
+        painting.fill(flat(-0.06, 0.06, y, y + 2), (214, 216, 216))
     for x, word in zip(LANES, ("SLOW", "BUS"), strict=True):
-        canvas.paste(lettering(word, (240, 120), (101, 97, 95), (205, 207, 207)), flat(x - 1, x + 1, 15, 18))
+        painting.paste(
+            lettering(word, (240, 120), (101, 97, 95), (205, 207, 207)), flat(x - 1, x + 1, 15, 18)
+        )
     for y in np.arange(9.5, 40, 7):
         for x in np.arange(_KERB - 0.85, _KERB - 0.4, 0.08):
-            canvas.fill(flat(x, x + 0.045, y, y + 0.5), (36, 36, 38))
+            painting.fill(flat(x, x + 0.045, y, y + 0.5), (36, 36, 38))
 
 
-def _paint_roadside(canvas: Canvas, random: np.random.Generator) -> None:
+def _paint_roadside(painting: Painting, random: np.random.Generator) -> None:
     for y in np.arange(48, 8, -0.8):
         for side in (-1, 1):
             bush = np.array([side * random.uniform(5.6, 6.4), y, 0.45])
             for x, depth, z in bush + random.normal(0, 0.27, (14, 3)):
                 tuft = rear_face(x, depth, z, 0.35, 0.3) + random.normal(0, 0.07, (4, 3))
-                canvas.fill(tuft, np.array([44, 92, 58]) * random.uniform(0.6, 1.5))
+                painting.fill(tuft, np.array([44, 92, 58]) * random.uniform(0.6, 1.5))
     for y in np.arange(40, 8, -3.0):
         for x in (-_KERB - 0.4, _KERB + 0.4):
-            canvas.fill(rear_face(x, y, 0.4, 0.1, 0.8), (52, 50, 50))
-            canvas.fill(rear_face(x, y, 0.66, 0.1, 0.09), (225, 225, 225))
+            painting.fill(rear_face(x, y, 0.4, 0.1, 0.8), (52, 50, 50))
+            painting.fill(rear_face(x, y, 0.66, 0.1, 0.09), (225, 225, 225))
     signs = ((4.3, 19.5, "EXIT 12", (130, 70, 20)), (-4.2, 17.0, "ZONE 30", (40, 40, 170)))
     for x, y, text, colour in signs:
-        canvas.fill(rear_face(x, y, 0.6, 0.06, 1.2), (128, 128, 126))
-        canvas.paste(lettering(text, (220, 90), colour, (235, 235, 235)), rear_face(x, y, 1.3, 1.0, 0.42))
+        painting.fill(rear_face(x, y, 0.6, 0.06, 1.2), (128, 128, 126))
+        painting.paste(lettering(text, (220, 90), colour, (235, 235, 235)), rear_face(x, y, 1.3, 1.0, 0.42))

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from gabormark.sample.scene import Canvas, flat, lettering, rear_face
+from gabormark.sample.scene import Painting, flat, lettering, rear_face
 
 _PLATE_SIZE = (0.56, 0.15)
 _PAINTS = (
@@ -73,16 +73,16 @@ class Vehicle:
         return self.to_world(rear_face(x, 0, z, width, height))
 
 
-def paint_vehicle(canvas: Canvas, vehicle: Vehicle, random: np.random.Generator) -> None:
+def paint_vehicle(painting: Painting, vehicle: Vehicle, random: np.random.Generator) -> None:
     half = vehicle.width / 2
-    canvas.fill(vehicle.to_world(flat(-half - 0.1, half + 0.15, -0.15, 4)), (50, 47, 46))
+    painting.fill(vehicle.to_world(flat(-half - 0.1, half + 0.15, -0.15, 4)), (50, 47, 46))
     for x in (-half + 0.12, half - 0.12):
         for y in (3.2, 0.7):
-            canvas.fill(vehicle.to_world(_wheel(x, y)), _TYRE)
-        canvas.fill(vehicle.to_world(rear_face(x, 0.5, 0.2, 0.24, 0.4)), _TYRE)
-    _paint_body(canvas, vehicle)
-    _paint_back(canvas, vehicle, random)
-    canvas.paste(_plate_picture(vehicle.registration, random), vehicle.plate)
+            painting.fill(vehicle.to_world(_wheel(x, y)), _TYRE)
+        painting.fill(vehicle.to_world(rear_face(x, 0.5, 0.2, 0.24, 0.4)), _TYRE)
+    _paint_body(painting, vehicle)
+    _paint_back(painting, vehicle, random)
+    painting.paste(_plate_picture(vehicle.registration, random), vehicle.plate)
 
 
 def _wheel(x: float, y: float) -> np.ndarray:
@@ -90,40 +90,40 @@ def _wheel(x: float, y: float) -> np.ndarray:
     return np.column_stack([np.full(14, x * 1.15), y + 0.32 * np.cos(angles), 0.32 + 0.32 * np.sin(angles)])
 
 
-def _paint_body(canvas: Canvas, vehicle: Vehicle) -> None:
+def _paint_body(painting: Painting, vehicle: Vehicle) -> None:
     half, waist, paint = vehicle.width / 2, vehicle.waist, vehicle.paint
     boot, slope = (0.02, 0.12) if vehicle.is_van else (0.45, 0.6)
     sill, deck = (vehicle.to_world(flat(-half, half, 0, 4, z)) for z in (0.3, waist))
     cabin = vehicle.to_world(flat(-half + 0.04, half - 0.04, boot, 3.1, waist))
     roof = vehicle.to_world(flat(-half + 0.2, half - 0.2, boot + slope, 2.5, vehicle.roof))
-    far, near = (1, 2) if canvas.camera.position[0] > vehicle.position[0] else (0, 3)
-    canvas.fill([deck[far], deck[near], sill[near], sill[far]], paint * 0.68)
-    canvas.fill(deck, paint * 1.06 + 10)
+    far, near = (1, 2) if painting.pinhole.position[0] > vehicle.position[0] else (0, 3)
+    painting.fill([deck[far], deck[near], sill[near], sill[far]], paint * 0.68)
+    painting.fill(deck, paint * 1.06 + 10)
     for face in ((far, near), (3, 2)):
         pillars = np.concatenate([roof[list(face)], cabin[list(face[::-1])]])
-        canvas.fill(pillars, paint * 0.85)
-        canvas.paste(_shaded(np.array(_GLASS), 1.7, 0.6), pillars + 0.17 * (pillars.mean(axis=0) - pillars))
-    canvas.fill(roof, paint * 1.1 + 14)
+        painting.fill(pillars, paint * 0.85)
+        painting.paste(_shaded(np.array(_GLASS), 1.7, 0.6), pillars + 0.17 * (pillars.mean(axis=0) - pillars))
+    painting.fill(roof, paint * 1.1 + 14)
 
 
-def _paint_back(canvas: Canvas, vehicle: Vehicle, random: np.random.Generator) -> None:
+def _paint_back(painting: Painting, vehicle: Vehicle, random: np.random.Generator) -> None:
     waist, width, paint = vehicle.waist, vehicle.width, vehicle.paint
-    canvas.paste(_shaded(paint, 1.0, 0.7), vehicle.panel(0, (waist + 0.3) / 2, width, waist - 0.3))
+    painting.paste(_shaded(paint, 1.0, 0.7), vehicle.panel(0, (waist + 0.3) / 2, width, waist - 0.3))
     bumper = paint if random.random() < 0.6 else np.array([56, 54, 54])
-    canvas.paste(_shaded(bumper, 1.0, 0.55), vehicle.panel(0, 0.41, width + 0.04, 0.24))
-    canvas.fill(vehicle.panel(0, 0.535, width, 0.012), paint * 0.35)
+    painting.paste(_shaded(bumper, 1.0, 0.55), vehicle.panel(0, 0.41, width + 0.04, 0.24))
+    painting.fill(vehicle.panel(0, 0.535, width, 0.012), paint * 0.35)
     if random.random() < 0.5:
         recess = random.uniform((0.62, 0.18), (0.85, 0.24))
-        canvas.fill(vehicle.panel(0, vehicle.plate_height, *recess), paint * 0.6)
+        painting.fill(vehicle.panel(0, vehicle.plate_height, *recess), paint * 0.6)
     for lamp in vehicle.lamps:
-        canvas.paste(_shaded(np.array(_LAMP), 1.2, 0.7), lamp)
-    canvas.fill(vehicle.panel(0, waist - 0.07, 0.09, 0.05), (205, 205, 200))
+        painting.paste(_shaded(np.array(_LAMP), 1.2, 0.7), lamp)
+    painting.fill(vehicle.panel(0, waist - 0.07, 0.09, 0.05), (205, 205, 200))
     for side in (-1, 1):
-        canvas.fill(vehicle.panel(side * (width / 2 - 0.18), 0.37, 0.16, 0.035), _LAMP)
+        painting.fill(vehicle.panel(side * (width / 2 - 0.18), 0.37, 0.16, 0.035), _LAMP)
         if random.random() < 0.35:
             ink, paper = random.permutation([(225.0, 225.0, 225.0), paint * 0.7])
             sticker = lettering("".join(random.choice(_LETTERS, 3)), (70, 28), tuple(paper), tuple(ink))
-            canvas.paste(sticker, vehicle.panel(side * 0.58, 0.66, 0.22, 0.085))
+            painting.paste(sticker, vehicle.panel(side * 0.58, 0.66, 0.22, 0.085))
 
 
 def _shaded(colour: np.ndarray, top: float, bottom: float) -> np.ndarray:

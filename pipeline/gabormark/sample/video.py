@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from gabormark.sample.render import SampleFrame, through_lens
-from gabormark.sample.scene import LANES, Camera, Canvas, empty_road
+from gabormark.sample.scene import LANES, Painting, Pinhole, empty_road
 from gabormark.sample.vehicle import Vehicle, paint_vehicle
 
 RATE = 12  # frames a second
@@ -48,18 +48,18 @@ def render_video(
     passes: Sequence[Pass], frames: range, size: tuple[int, int], camera: int = 0, rate: float = RATE
 ) -> Iterator[SampleFrame]:
     """The points of each frame are those of all the plates on the road, whether in view or not."""
-    pinhole = Camera(camera, *size)
+    pinhole = Pinhole(camera, *size)
     for index in frames:
-        canvas, plates = Canvas(pinhole, empty_road(pinhole).copy()), []
-        middle = canvas.unproject(size[0] / 2, size[1] / 2, _PLATE_HEIGHT)[0]
+        painting, plates = Painting(pinhole, empty_road(pinhole).copy()), []
+        middle = painting.unproject(size[0] / 2, size[1] / 2, _PLATE_HEIGHT)[0]
         for each in sorted(passes, key=lambda each: -each.distance(index / rate)):
             lane = LANES[(camera + (each.start is None)) % 2] if size[0] >= _WIDE else middle
             if _BELOW_VIEW <= (distance := each.distance(index / rate)) < _HORIZON:
                 random = np.random.default_rng(each.seed)
                 vehicle = Vehicle.with_plate_at(np.array([lane, distance, _PLATE_HEIGHT]), random)
-                paint_vehicle(canvas, vehicle := replace(vehicle, heading=0.0), random)
-                plates.append(canvas.project(vehicle.plate))
-        pixels = through_lens(canvas.pixels, _NOISE, np.random.default_rng((camera, index)))
+                paint_vehicle(painting, vehicle := replace(vehicle, heading=0.0), random)
+                plates.append(painting.project(vehicle.plate))
+        pixels = through_lens(painting.pixels, _NOISE, np.random.default_rng((camera, index)))
         yield SampleFrame(pixels, np.array(plates).reshape(-1, 4, 2))
 
 

@@ -14,6 +14,7 @@ from gabormark.data import storage
 from gabormark.data.archive.listing import Archive
 from gabormark.data.archive.pattern import Window
 from gabormark.data.archive.times import Moment, parse_moment
+from gabormark.data.storage import Location
 from gabormark.errors import GabormarkError, UsageError
 
 if TYPE_CHECKING:
@@ -25,17 +26,16 @@ VERSIONS = ("1", "2")  # 2 only added keys, so both are read alike.
 FILE_NAME = "data_catalog.yaml"
 CATALOG_VARIABLE = "GABORMARK_CATALOG"
 
-Kind = Literal["archives", "labels", "models", "cubes", "results"]
-Location = str | os.PathLike[str]
+Section = Literal["archives", "labels", "models", "cubes", "results"]
 
 _VARIABLE = re.compile(r"\$\{(\w+)(?::-([^}]*))?\}")
 _SECRET = re.compile(r"secret|password|token|credential|access_?key", re.IGNORECASE)
 
 
-def resolve(location: Location, kind: Kind) -> str:
+def resolve(location: Location, section: Section) -> str:
     """The absolute path or URL that a path, a URL or an `@name` stands for."""
     name = _name_in(location)
-    return storage.absolute(os.fspath(location)) if name is None else read_catalog().entry(kind, name).path
+    return storage.absolute(location) if name is None else read_catalog().entry(section, name).path
 
 
 def open_labels(
@@ -140,7 +140,7 @@ def read_catalog(location: Location | None = None) -> Catalog:
     from gabormark.data.catalog.entries import SECTIONS
     from gabormark.data.yaml_file import read_yaml
 
-    location = find_catalog() if location is None else storage.absolute(os.fspath(location))
+    location = find_catalog() if location is None else storage.absolute(location)
     document = read_yaml(location)
     if not isinstance(document, dict):
         raise GabormarkError(f"{location} is not a catalog. It needs sections such as `archives:`.")

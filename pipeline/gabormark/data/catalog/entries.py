@@ -104,20 +104,20 @@ class _Described(BaseModel):
     description: str = ""
 
 
-class Entry(_Described):
+class PathEntry(_Described):
     """A model, a cubes store or results."""
 
     path: WithoutSecrets
 
 
-class LabelsEntry(Entry):
+class LabelsEntry(PathEntry):
     """Labels, with the folder of their images and the kind of object to take from them."""
 
     images: WithoutSecrets | None = None
     kind: str | None = None
 
 
-class ArchiveEntry(Entry):
+class ArchiveEntry(PathEntry):
     """A folder, glob or file of stills and videos, and how to read its paths."""
 
     pattern: str | None = None
@@ -155,8 +155,8 @@ class JobEntry(_Described):
 SECTIONS: dict[str, type[_Described]] = {
     "archives": ArchiveEntry,
     "labels": LabelsEntry,
-    "models": Entry,
-    "cubes": Entry,
-    "results": Entry,
+    "models": PathEntry,
+    "cubes": PathEntry,
+    "results": PathEntry,
     "jobs": JobEntry,
 }

@@ -3,7 +3,6 @@
 import logging
 import posixpath
 from collections.abc import Sequence
-from os import PathLike
 
 from gabormark.data import storage
 from gabormark.data.archive.listing import files_in
@@ -24,7 +23,7 @@ from gabormark.data.labels.formats.unread import FORMATS, SUFFIXES, not_read, un
 from gabormark.data.labels.formats.via import is_via, read_via
 from gabormark.data.labels.formats.voc import read_voc
 from gabormark.data.labels.formats.yolo import read_yolo
-from gabormark.data.labels.formats.yolo_layout import declared_layout, folder_layout, is_dataset, is_row
+from gabormark.data.labels.formats.yolo_layout import declared_split, folder_split, is_dataset, is_row
 from gabormark.data.labels.records import LabelSet
 from gabormark.data.labels.splits import of_split
 from gabormark.data.yaml_file import read_yaml
@@ -37,7 +36,7 @@ _log = logging.getLogger(__name__)
 
 
 def read_labels(
-    location: str | PathLike[str],
+    location: storage.Location,
     *,
     images: str | None = None,
     kind: str | Sequence[str] | None = None,
@@ -108,7 +107,7 @@ def _read_file(draft: Draft, location: str, held_out: bool) -> None:
 def _read_yaml(draft: Draft, location: str, held_out: bool) -> None:
     match document := read_yaml(location):
         case _ if is_dataset(document):
-            read_yolo(draft, declared_layout(location, document, held_out=held_out))
+            read_yolo(draft, declared_split(location, document, held_out=held_out))
         case {"bodyparts": _}:
             folder = storage.join(draft.folder, "labeled-data")
             if not _read_deeplabcut(draft, [storage.join(folder, file) for file in files_in(folder, ".csv")]):
@@ -152,7 +151,7 @@ def _read_folder(draft: Draft, folder: str, held_out: bool) -> None:
     documents = [storage.join(folder, name) for name in names]
     if points := [file for file in files if file.lower().endswith(".pts")]:
         read_pts(draft, points)
-    elif (yolo := folder_layout(folder, held_out=held_out)) and (yolo.dataset.names or not names):
+    elif (yolo := folder_split(folder, held_out=held_out)) and (yolo.dataset.names or not names):
         read_yolo(draft, yolo)
     elif names:
         if not _read_deeplabcut(draft, documents) and not _read_labelme_files(draft, documents):

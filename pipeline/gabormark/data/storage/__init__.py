@@ -9,7 +9,7 @@ from types import ModuleType
 from typing import Any, BinaryIO
 
 from gabormark.data.storage import disk
-from gabormark.data.storage.locations import absolute, is_url, join, parent  # noqa: F401
+from gabormark.data.storage.locations import Location, absolute, is_url, join, parent  # noqa: F401
 from gabormark.data.storage.records import File, Forbidden, NotFound, StorageError  # noqa: F401
 
 

@@ -8,6 +8,8 @@ from gabormark.errors import UsageError
 
 S3_SCHEME = "s3://"
 
+Location = str | os.PathLike[str]
+
 
 def is_url(location: str) -> bool:
     if location.startswith(S3_SCHEME):
@@ -18,7 +20,7 @@ def is_url(location: str) -> bool:
     return False
 
 
-def absolute(location: str | os.PathLike[str]) -> str:
+def absolute(location: Location) -> str:
     """The location without `~`, `..` or a trailing slash, usable from any working folder."""
     location = os.fspath(location)
     if not is_url(location):

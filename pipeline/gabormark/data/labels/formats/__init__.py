@@ -1,1 +1,1 @@
-"""One reader a format. Each returns a `Draft`."""
+"""One reader for each format. Each fills in a `Draft`."""

@@ -11,25 +11,25 @@ from typing import Any
 from gabormark.data.labels import annotations as draw
 from gabormark.data.labels.annotations import Annotation, Drawing, Keypoint, Point, from_corner
 from gabormark.data.labels.draft import Draft, stated
-from gabormark.data.labels.formats.documents import Record, at_place, validated
+from gabormark.data.labels.formats.documents import Parsed, at_place, validated
 from gabormark.data.labels.grouping import grouped
 from gabormark.errors import GabormarkError
 
 
-class _Category(Record):
+class _Category(Parsed):
     id: str
     name: str
     keypoints: list[str] | None = None
 
 
-class _Image(Record):
+class _Image(Parsed):
     id: str
     file_name: str
     width: Any = None
     height: Any = None
 
 
-class _Annotation(Record):
+class _Annotation(Parsed):
     image_id: str
     category_id: str
     keypoints: list[float | None] | None = None
@@ -39,7 +39,7 @@ class _Annotation(Record):
     attributes: Any = None
 
 
-class _Dataset(Record):
+class _Dataset(Parsed):
     info: Any = None
     images: list[_Image]
     annotations: list[_Annotation]

@@ -50,7 +50,7 @@ class PointColumns:
 
 
 @dataclass(frozen=True)
-class Layout:
+class TableLayout:
     """The header, its line, and which columns hold what.
 
     `box` is the columns of the left, the top, and then the right and the bottom or, if `box_has_size`,
@@ -70,14 +70,14 @@ class Layout:
         return cells[self.columns[column]] if column in self.columns else ""
 
 
-def find_header(rows: Iterator[Row], location: str) -> Layout | None:
+def find_header(rows: Iterator[Row], location: str) -> TableLayout | None:
     above: dict[str, list[str]] = {}
     for line, cells in islice(rows, _HEADER_WITHIN):
         place, names = f"{location}, line {line}", [folded(cell).lstrip("#") for cell in cells]
         if names[0] == "coords" and "bodyparts" in above:
             return _deeplabcut_layout(line, cells, above, place)
         if {"filename", "region_shape_attributes"} <= set(names):
-            return Layout(line, names, [], tool="via")
+            return TableLayout(line, names, [], tool="via")
         if {"annotation_id", "annotator"} <= set(names):
             raise not_read(location, "Label Studio's CSV", "It loses groups, so export as JSON")
         if layout := _layout(line, cells, place):
@@ -86,7 +86,7 @@ def find_header(rows: Iterator[Row], location: str) -> Layout | None:
     return None
 
 
-def _layout(line: int, header: list[str], place: str) -> Layout | None:
+def _layout(line: int, header: list[str], place: str) -> TableLayout | None:
     names = [re.sub(r"[\s_-]", "", cell.lower()) for cell in header]
     columns = _known_columns(names, _NAMES)
     box = next((box for box in (*_CORNER_BOXES, *_SIZED_BOXES) if set(box.split()) <= set(names)), "")
@@ -113,18 +113,18 @@ def _layout(line: int, header: list[str], place: str) -> Layout | None:
     if "landmark" in names or (is_long and "landmark" in columns) or not (axes or box):
         if missing := [name for name in ("landmark", "x", "y") if name not in columns]:
             raise GabormarkError(f"{place}: the header has no '{missing[0]}'. It needs image,landmark,x,y.")
-        return Layout(line, header, image, [PointColumns(None, columns["x"], columns["y"])], columns)
+        return TableLayout(line, header, image, [PointColumns(None, columns["x"], columns["y"])], columns)
     if not axes:
         others = [
             name if name not in box.split() and at not in image else "" for at, name in enumerate(names)
         ]
         columns |= _known_columns(others, _NAMES_WITH_BOXES)
         sides = [names.index(name) for name in box.split()]
-        return Layout(line, header, image, [], columns, sides, box in _SIZED_BOXES)
+        return TableLayout(line, header, image, [], columns, sides, box in _SIZED_BOXES)
     # A header written for show, as in "Image, Left Eye X", still names left_eye.
     as_typed = header[image[0]].islower() and all(match[0].endswith(("_x", "_y")) for _, match in axes)
     named = [(at, "", _landmark(match, as_typed), match["axis"].lower()) for at, match in axes]
-    return Layout(line, header, image, _pair_up(named, place), columns)
+    return TableLayout(line, header, image, _pair_up(named, place), columns)
 
 
 def _known_columns(names: list[str], known: dict[str, str]) -> dict[str, int]:
@@ -147,13 +147,13 @@ def _landmark(match: re.Match[str], as_typed: bool) -> str:
     return match["name"] if as_typed else folded(match["name"])
 
 
-def _deeplabcut_layout(line: int, coords: list[str], above: dict[str, list[str]], place: str) -> Layout:
+def _deeplabcut_layout(line: int, coords: list[str], above: dict[str, list[str]], place: str) -> TableLayout:
     """Its header is a row each of scorers, individuals (optional), body parts and coordinates."""
     parts, individuals = (above.get(row, []) + [""] * len(coords) for row in ("bodyparts", "individuals"))
     axes = [(at, individuals[at], parts[at], axis.lower()) for at, axis in enumerate(coords)]
     points = _pair_up([axis for axis in axes if axis[3] in ("x", "y")], place)
     image = list(range(min((point.x for point in points), default=1)))  # Newer versions split the path.
-    return Layout(line, coords, image, points, tool="deeplabcut")
+    return TableLayout(line, coords, image, points, tool="deeplabcut")
 
 
 def _pair_up(axes: list[tuple[int, str, str, str]], place: str) -> list[PointColumns]:

@@ -20,8 +20,8 @@ MAX_XML_DEPTH = 32
 T = TypeVar("T")
 
 
-class Record(BaseModel):
-    """A part of a tool's JSON. Fields that we have no use for are ignored."""
+class Parsed(BaseModel):
+    """A part of a tool's JSON or YAML. Fields that we have no use for are ignored."""
 
     model_config = ConfigDict(frozen=True, coerce_numbers_to_str=True)
 

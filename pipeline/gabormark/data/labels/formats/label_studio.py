@@ -8,7 +8,7 @@ from urllib.parse import parse_qs, unquote, urlsplit
 from gabormark.data.labels import annotations as draw
 from gabormark.data.labels.annotations import PLAIN_KIND, Annotation, Drawing, Keypoint, Point
 from gabormark.data.labels.draft import Draft, stated
-from gabormark.data.labels.formats.documents import Record, at_place, validated
+from gabormark.data.labels.formats.documents import Parsed, at_place, validated
 from gabormark.data.labels.grouping import grouped
 from gabormark.errors import GabormarkError
 
@@ -16,7 +16,7 @@ _IMAGE_FILE = re.compile(r"\.(jpe?g|png|tiff?|webp|bmp|pgm)($|\?)", re.IGNORECAS
 _OTHER_REGIONS = ("ellipse", "brush", "bitmask", "magicwand", "vector")
 
 
-class _Result(Record):
+class _Result(Parsed):
     type: str
     id: str | None = None
     value: dict[str, Any] | None = None
@@ -27,14 +27,14 @@ class _Result(Record):
     to_id: str | None = None
 
 
-class _Version(Record):
+class _Version(Parsed):
     result: list[_Result]
     was_cancelled: bool | None = False
     ground_truth: bool | None = False
     updated_at: str | None = None
 
 
-class _Task(Record):
+class _StudioTask(Parsed):
     data: dict[str, Any]
     meta: Any = None
     annotations: list[_Version] = []  # noqa: RUF012
@@ -43,7 +43,7 @@ class _Task(Record):
 
 def read_label_studio(draft: Draft, document: Any, location: str) -> None:
     """A task that nobody annotated is left out. Predictions count only in a file with no annotations."""
-    tasks = validated(list[_Task], document if isinstance(document, list) else [document], location)
+    tasks = validated(list[_StudioTask], document if isinstance(document, list) else [document], location)
     is_annotated = any(task.annotations for task in tasks)
     metas = [task.meta for task in tasks if isinstance(task.meta, dict)]
     exported_from = dict.fromkeys(str(meta["image_folder"]) for meta in metas if "image_folder" in meta)
@@ -65,7 +65,7 @@ def read_label_studio(draft: Draft, document: Any, location: str) -> None:
         draft.note("the file has no annotations, so its predictions are read as labels")
 
 
-def _image(task: _Task, place: str) -> str:
+def _image(task: _StudioTask, place: str) -> str:
     addresses = [value for value in task.data.values() if isinstance(value, str)]
     address = task.data.get("image") or next(filter(_IMAGE_FILE.search, addresses), None)
     if not isinstance(address, str):

@@ -5,19 +5,19 @@ from typing import Any
 from gabormark.data.labels import annotations as draw
 from gabormark.data.labels.annotations import Drawing, Keypoint
 from gabormark.data.labels.draft import Draft, stated
-from gabormark.data.labels.formats.documents import Record, at_place, validated
+from gabormark.data.labels.formats.documents import Parsed, at_place, validated
 from gabormark.data.labels.grouping import grouped
 from gabormark.data.labels.records import folded
 
 
-class _Shape(Record):
+class _Shape(Parsed):
     label: str
     points: list[tuple[float, float]]
     shape_type: str | None = None
     group_id: str | None = None
 
 
-class _File(Record):
+class _LabelMeFile(Parsed):
     imagePath: str | None = None
     imageWidth: Any = None
     imageHeight: Any = None
@@ -26,7 +26,7 @@ class _File(Record):
 
 def read_labelme(draft: Draft, document: Any, location: str) -> None:
     """The file may lie deeper than the draft's folder."""
-    file = validated(_File, document, location)
+    file = validated(_LabelMeFile, document, location)
     draft.usual_folders = (".", "images", "../images")
     with at_place(location):
         annotations = grouped((_drawing(shape), shape.group_id) for shape in file.shapes)

@@ -9,7 +9,7 @@ from itertools import dropwhile
 from gabormark.data.archive.source import is_video
 from gabormark.data.labels.annotations import PLAIN_KIND, Annotation, Point, box, from_corner
 from gabormark.data.labels.draft import Draft, stated
-from gabormark.data.labels.formats.columns import Layout, Row, find_header
+from gabormark.data.labels.formats.columns import Row, TableLayout, find_header
 from gabormark.data.labels.formats.documents import read_text
 from gabormark.data.labels.formats.numbers import NumberReader
 from gabormark.data.labels.formats.via import read_via_rows
@@ -59,7 +59,7 @@ def _unguarded(cell: str) -> str:
     return cell[1:] if _GUARD.match(cell) else cell
 
 
-def _data_rows(rows: Iterator[Row], layout: Layout, location: str) -> Iterator[Row]:
+def _data_rows(rows: Iterator[Row], layout: TableLayout, location: str) -> Iterator[Row]:
     width = max(at for at, cell in enumerate(layout.header) if cell) + 1
     for line, cells in dropwhile(lambda row: row[0] <= layout.line, rows):
         if any(cells[len(layout.header) :]):
@@ -71,7 +71,7 @@ def _data_rows(rows: Iterator[Row], layout: Layout, location: str) -> Iterator[R
             yield line, cells + [""] * (len(layout.header) - len(cells))
 
 
-def _read_rows(rows: list[Row], layout: Layout, delimiter: str, draft: Draft) -> None:
+def _read_rows(rows: list[Row], layout: TableLayout, delimiter: str, draft: Draft) -> None:
     axes = [at for point in layout.points for at in (point.x, point.y)] + layout.box
     if [point.landmark for point in layout.points] == ["p01", "p02"]:
         draft.note("x1,y1,x2,y2 are read as two points. If they are a box, name them xmin,ymin,xmax,ymax")
@@ -103,7 +103,7 @@ def _read_rows(rows: list[Row], layout: Layout, delimiter: str, draft: Draft) ->
             draft.faults.append(f"line {line}: {error}")
 
 
-def _image(cells: list[str], layout: Layout, draft: Draft) -> str:
+def _image(cells: list[str], layout: TableLayout, draft: Draft) -> str:
     if not cells[layout.image[-1]]:
         raise ValueError("the row names no image. Give the image on every row")
     image = "/".join(filter(None, (cells[at] for at in layout.image)))
@@ -121,7 +121,7 @@ def _image(cells: list[str], layout: Layout, draft: Draft) -> str:
     return image
 
 
-def _boxes(cells: list[str], layout: Layout, number: NumberReader) -> Iterator[Annotation]:
+def _boxes(cells: list[str], layout: TableLayout, number: NumberReader) -> Iterator[Annotation]:
     """The row's box, if it has one. Tools that write boxes count from the image's corner."""
     sides = [side for at in layout.box if (side := number(cells[at])) is not None]
     if len(sides) != len(layout.box) and sides:
@@ -141,7 +141,7 @@ def _is_own_size(size: list[float | None], drawn: Annotation) -> bool:
 
 
 def _points(
-    cells: list[str], line: int, layout: Layout, number: NumberReader
+    cells: list[str], line: int, layout: TableLayout, number: NumberReader
 ) -> Iterator[tuple[str, str, Point | None]]:
     """Each point of a row: which of the image's objects it belongs to, its landmark and its position."""
     key = re.sub(r"^(\d+)[.,]0+$", r"\1", layout.cell(cells, "object"))  # Pandas writes 1 as 1.0.

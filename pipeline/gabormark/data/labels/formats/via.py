@@ -9,19 +9,19 @@ import pydantic_core
 from gabormark.data.labels import annotations as draw
 from gabormark.data.labels.annotations import PLAIN_KIND, Drawing, Keypoint, from_corner
 from gabormark.data.labels.draft import Draft
-from gabormark.data.labels.formats.documents import Record, at_place, validated
+from gabormark.data.labels.formats.documents import Parsed, at_place, validated
 from gabormark.data.labels.grouping import grouped
 
 # Users name a region's attributes. The first of these that it has is its label, or else its first.
 _LABEL_ATTRIBUTES = ("label", "landmark", "keypoint", "class", "kind", "category", "type", "name")
 
 
-class _Region(Record):
+class _Region(Parsed):
     shape_attributes: dict[str, Any]
     region_attributes: dict[str, Any] = {}  # noqa: RUF012
 
 
-class _Image(Record):
+class _ViaImage(Parsed):
     filename: str
     regions: list[_Region | None] | dict[str, _Region] = []  # noqa: RUF012
 
@@ -37,7 +37,7 @@ def read_via(draft: Draft, document: Any, location: str) -> None:
     images = document.get("_via_img_metadata", document) if isinstance(document, dict) else document
     listed = list(images.values()) if isinstance(images, dict) else images
     draft.usual_folders = (".", "images")
-    for image in validated(list[_Image], listed, location):
+    for image in validated(list[_ViaImage], listed, location):
         regions = image.regions.values() if isinstance(image.regions, dict) else image.regions
         with at_place(f"{location}, {image.filename}"):
             draft.add(image.filename, grouped((_drawing(region), None) for region in regions if region))

@@ -9,17 +9,17 @@ from gabormark.data import storage
 from gabormark.data.labels.annotations import Annotation, box, from_corner, numbered, polygon
 from gabormark.data.labels.draft import Canvas, Draft
 from gabormark.data.labels.formats.documents import at_place, read_text
-from gabormark.data.labels.formats.yolo_layout import Dataset, Layout, swap_folder
+from gabormark.data.labels.formats.yolo_layout import DataYaml, YoloSplit, swap_folder
 from gabormark.data.labels.images import READERS, stem_of
 
 _PLAUSIBLE_FRACTION = 2.0
 
 
-def read_yolo(draft: Draft, layout: Layout) -> None:
-    draft.folder = layout.root
+def read_yolo(draft: Draft, split: YoloSplit) -> None:
+    draft.folder = split.root
     with ThreadPoolExecutor(READERS) as threads:
-        texts = dict(zip(layout.files, threads.map(read_text, layout.files), strict=True))
-        folders = {posixpath.dirname(file) for file in layout.files}
+        texts = dict(zip(split.files, threads.map(read_text, split.files), strict=True))
+        folders = {posixpath.dirname(file) for file in split.files}
         apart = {folder: swap_folder(folder, "labels", "images") for folder in folders}
         has_images = dict(zip(apart, threads.map(storage.exists, apart.values()), strict=True))
     labelled = set()
@@ -27,17 +27,17 @@ def read_yolo(draft: Draft, layout: Layout) -> None:
         folder, stem = posixpath.split(posixpath.splitext(file)[0])
         image = storage.join(apart[folder] if has_images[folder] or draft.images else folder, stem)
         labelled.add(image.casefold())
-        annotations = _annotations(text, file, layout.dataset)
-        draft.add(image.removeprefix(f"{layout.root}/"), annotations, Canvas(in_fractions=True))
-    for still in layout.stills:
+        annotations = _annotations(text, file, split.dataset)
+        draft.add(image.removeprefix(f"{split.root}/"), annotations, Canvas(in_fractions=True))
+    for still in split.stills:
         if storage.join(posixpath.dirname(still), stem_of(still)).casefold() not in labelled:
             draft.note(
                 "an image with no .txt file is left out. If it is a background, give it an empty one",
-                still.removeprefix(f"{layout.root}/"),
+                still.removeprefix(f"{split.root}/"),
             )
 
 
-def _annotations(text: str, location: str, dataset: Dataset) -> Iterator[Annotation]:
+def _annotations(text: str, location: str, dataset: DataYaml) -> Iterator[Annotation]:
     for number, line in enumerate(text.splitlines(), 1):
         if line.strip():
             with at_place(f"{location}, line {number}"):
@@ -47,7 +47,7 @@ def _annotations(text: str, location: str, dataset: Dataset) -> Iterator[Annotat
                 )
 
 
-def _annotation(row: list[float], dataset: Dataset) -> Annotation:
+def _annotation(row: list[float], dataset: DataYaml) -> Annotation:
     kind, values = dataset.kind(row[0]), row[1:]
     if max(values[:4], default=0) > _PLAUSIBLE_FRACTION:
         raise ValueError("they must be fractions of the image's size, not pixels")

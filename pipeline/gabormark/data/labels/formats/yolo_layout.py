@@ -9,7 +9,7 @@ from typing import Any
 
 from gabormark.data import storage
 from gabormark.data.archive.listing import files_in
-from gabormark.data.labels.formats.documents import Record, read_text, validated
+from gabormark.data.labels.formats.documents import Parsed, read_text, validated
 from gabormark.data.labels.images import STILL_SUFFIXES, inside, path_ends, stem_of, tidy
 from gabormark.data.labels.splits import of_split
 from gabormark.data.yaml_file import read_yaml
@@ -24,7 +24,7 @@ _ROW = re.compile(rb"\W*\d+(\.0*)?([ \t]+[-+.,\de]+){4}")
 _Entries = str | list[str] | None
 
 
-class Dataset(Record):
+class DataYaml(Parsed):
     """What data.yaml says. With no names, any class is known by its number."""
 
     names: list[str] | dict[int, str] = []  # noqa: RUF012
@@ -44,10 +44,10 @@ class Dataset(Record):
 
 
 @dataclass(frozen=True)
-class Layout:
+class YoloSplit:
     """The locations of one split's label files and stills. Images' names start from `root`."""
 
-    dataset: Dataset
+    dataset: DataYaml
     root: str
     files: list[str]
     stills: list[str]
@@ -68,9 +68,9 @@ def swap_folder(path: str, old: str, new: str) -> str:
     return re.sub(rf"^(.*/)?{old}(?=/|$)", rf"\1{new}", path, flags=re.DOTALL)
 
 
-def declared_layout(location: str, document: Any, *, held_out: bool) -> Layout:
+def declared_split(location: str, document: Any, *, held_out: bool) -> YoloSplit:
     """The training split of a data.yaml, or its validation split if `held_out`."""
-    dataset, home = validated(Dataset, document, location), storage.parent(location)
+    dataset, home = validated(DataYaml, document, location), storage.parent(location)
     # Ultralytics starts a relative `path` at its own folder of data sets, often ../datasets.
     root = _resolved(dataset.path or ".", [home, inside(home, "../datasets")]) or home
     splits = [dataset.val or dataset.validation, dataset.test] if held_out else [dataset.train]
@@ -84,17 +84,17 @@ def declared_layout(location: str, document: Any, *, held_out: bool) -> Layout:
                 f"{location} lists {lost[0]}, which leads to no labels. Correct or remove it."
             )
         files, stills = (sorted({path for pair in listed for path in pair[at]}) for at in (0, 1))
-        return Layout(dataset, root, files, stills)
+        return YoloSplit(dataset, root, files, stills)
     files, stills = _tree(root)
     if len(folders := sorted(set(map(posixpath.dirname, files)))) > 1:
         raise GabormarkError(
             f"{location} has no '{'val' if held_out else 'train'}' that leads to labels. "
             f"Name one of these folders instead: {', '.join(folders[:10])}."
         )
-    return Layout(dataset, root, files, stills)
+    return YoloSplit(dataset, root, files, stills)
 
 
-def folder_layout(folder: str, *, held_out: bool) -> Layout | None:
+def folder_split(folder: str, *, held_out: bool) -> YoloSplit | None:
     """None unless the folder has YOLO's label files. Their classes may be named in it, or above it."""
     files, stills = _tree(folder)
     if not any(map(is_row, files)):
@@ -106,11 +106,11 @@ def folder_layout(folder: str, *, held_out: bool) -> Layout | None:
     for home in nearby:
         if declared := _dataset_file(home):
             if home == folder:
-                return declared_layout(*declared, held_out=held_out)
-            return Layout(validated(Dataset, declared[1], declared[0]), home, files, stills)
+                return declared_split(*declared, held_out=held_out)
+            return YoloSplit(validated(DataYaml, declared[1], declared[0]), home, files, stills)
     classes = next(_classes([*map(posixpath.dirname, files[:1]), *nearby]), [])
     root = re.sub(r"/(labels|images)(/[^/]*)?$", "", folder) or "/"
-    return Layout(Dataset(names=classes), root, files, stills)
+    return YoloSplit(DataYaml(names=classes), root, files, stills)
 
 
 def _dataset_file(folder: str) -> tuple[str, Any] | None:

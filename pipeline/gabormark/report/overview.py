@@ -56,7 +56,7 @@ GALLERIES = {
 }
 
 
-class Survey:
+class Overview:
     """`probabilities` is the objects' histogram. `chosen` and `failures` are rows of `FoundReader.frames`."""
 
     def __init__(self, reader: FoundReader, parts: Sequence[Part], pictures: int) -> None:
