@@ -18,10 +18,10 @@ from prefect.types.entrypoint import EntrypointType
 from prefect.workers.process import ProcessWorker
 
 from gabormark.data.catalog.catalog import CATALOG_VARIABLE, Catalog, suggest
-from gabormark.data.catalog.entries import JobEntry, without_secrets
+from gabormark.data.catalog.entries import JobEntry
 from gabormark.errors import GabormarkError, UsageError
 from gabormark_flows.flows import FLOWS
-from gabormark_flows.stages import RECORDS
+from gabormark_flows.stages import RECORDS, refuse_credentials
 
 _ENTRYPOINTS = {f"{flow.fn.__module__}.{flow.fn.__name__}" for flow in FLOWS.values()}
 _NO_OVERLAP = ConcurrencyLimitConfig(limit=1, collision_strategy=ConcurrencyLimitStrategy.CANCEL_NEW)
@@ -94,11 +94,7 @@ def job_parameters(catalog: Catalog, name: str) -> dict[str, object]:
 
 def checked(flow: str, given: dict[str, Any]) -> dict[str, Any]:
     """Parameters as the flow takes them. Prefect's own check comes only after it has stored them."""
-    for name, value in given.items():
-        try:
-            without_secrets(str(value))
-        except ValueError as error:
-            raise UsageError(f"`{name}`: {error}.") from None
+    refuse_credentials(given)
     try:
         valid = FLOWS[flow].validate_parameters(given)
     except ParameterTypeError as error:

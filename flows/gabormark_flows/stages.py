@@ -4,6 +4,7 @@ A task is a whole stage that fans out on Dask: Prefect's cost for a task would d
 """
 
 import inspect
+import re
 from collections.abc import Callable
 from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
@@ -19,12 +20,15 @@ from gabormark.commands.record import Field, Given, Record, command, fields_of, 
 from gabormark.data import storage
 from gabormark.data.catalog.catalog import read_catalog
 from gabormark.engine.cluster import SchedulerUnavailable
+from gabormark.errors import UsageError
 from gabormark_flows.artifacts import publish_lines
 from gabormark_flows.server import prefect_server
 
 Summary = TypeVar("Summary")
 
 RETRY_SECONDS = [30.0, 120.0]
+# A URL with a user and a password, which may itself hold slashes, or a signed web address.
+_CREDENTIALS = re.compile(r"\w+://([^/]*:.*|[^/]*)@|https?://.*\?", re.DOTALL)
 
 RECORDS: dict[str, type[Record]] = {}  # For each flow's name, its options.
 running_catalog_job = ContextVar("running_catalog_job", default=False)
@@ -66,8 +70,18 @@ class _ServedFlow(Flow[..., FlowSummary]):
     """With no server configured, Prefect would start one that has no password."""
 
     def __call__(self, *arguments: Any, **options: Any) -> Any:
+        refuse_credentials(inspect.signature(self.fn).bind_partial(*arguments).arguments | options)
         with prefect_server():
             return super().__call__(*arguments, **options)
+
+
+def refuse_credentials(parameters: dict[str, Any]) -> None:
+    """Prefect stores a run's parameters, and shows them, before the flow could check them."""
+    for name, value in parameters.items():
+        if _CREDENTIALS.match(str(value)):
+            raise UsageError(
+                f"`{name}`: a URL must not hold credentials. Set AWS_ACCESS_KEY_ID and the like."
+            )
 
 
 def flow_of(record: type[Given]) -> Callable[[Callable[[Given, Stages], object]], Flow[..., FlowSummary]]:

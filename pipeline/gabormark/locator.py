@@ -183,7 +183,7 @@ def _read(image: Image) -> tuple[np.ndarray, str | None, bytes | None]:
     """Its grey pixels, and if it is a file, its name and its bytes."""
     source = encoded = None
     if isinstance(image, str | os.PathLike):
-        source, encoded = _name(image), storage.read_bytes(os.fspath(image))
+        source, encoded = _name(image), storage.read_bytes(storage.absolute(image))
     elif isinstance(image, bytes | bytearray | memoryview):
         encoded = bytes(image)
     try:

@@ -300,6 +300,22 @@ def test_jobs_are_checked_before_they_are_published(tmp_path, parameters, messag
         serve_jobs(read_catalog(tmp_path / "catalog.yaml"))
 
 
+@pytest.mark.parametrize(
+    "url", ["s3://me:hunter2@b", "s3://me:hunter2/x@b/a", "https://b.invalid/a?X-Amz-Signature=hunter2"]
+)
+def test_credentials_are_refused_before_prefect_could_store_them(url, monkeypatch):
+    from gabormark_flows import deployments, flows, stages
+
+    monkeypatch.setattr(stages, "prefect_server", lambda: pytest.fail("A flow run was about to begin."))
+    for give in (
+        lambda: deployments.checked("score", {"model": "m", "archive": url, "out": "r"}),
+        lambda: flows.score("m", url, out="r"),
+    ):
+        with pytest.raises(GabormarkError, match="`archive`: a URL must not hold credentials") as caught:
+            give()
+        assert "hunter2" not in str(caught.value)
+
+
 def test_every_flow_is_a_command_and_a_kind_of_job():
     from typer.testing import CliRunner
 

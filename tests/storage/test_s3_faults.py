@@ -155,6 +155,14 @@ def test_a_server_that_has_answered_is_waited_for(mock):
     assert storage.read_bytes("s3://b/a") == b"back"
 
 
+def test_a_password_in_the_servers_address_is_not_repeated(mock, monkeypatch):
+    monkeypatch.setenv("AWS_ENDPOINT_URL", f"http://me:hunter2@127.0.0.1:{mock.server_port}")
+    mock.intercept = lambda request: request.reply(400, b"Bad request")
+    with pytest.raises(storage.StorageError, match="400") as caught:
+        storage.read_bytes("s3://b/a")
+    assert "hunter2" not in str(caught.value)
+
+
 def test_an_object_in_glacier_gives_the_true_cause(mock):
     mock.objects["a.mp4"] = b"cold"
     mock.intercept = lambda request: request.command == "GET" and request.refuse(403, "InvalidObjectState")

@@ -91,7 +91,9 @@ def test_wrong_credentials_are_named_but_not_shown(s3, monkeypatch):
     assert servers.ACCESS_KEY not in str(caught.value)
 
 
-@pytest.mark.parametrize("location", ["gs://bucket/x", "s3://key:hunter2@bucket/x", "s3://"])
+@pytest.mark.parametrize(
+    "location", ["gs://bucket/x", "s3://key:hunter2@bucket/x", "s3://key:hunter2/b@bucket/x", "s3://"]
+)
 def test_locations_that_are_refused(location):
     with pytest.raises(UsageError) as caught:
         storage.absolute(location)
@@ -100,5 +102,5 @@ def test_locations_that_are_refused(location):
 
 def test_locations_are_tidied():
     assert storage.absolute("s3://bucket/a/../b//c/") == "s3://bucket/b/c"
-    assert storage.parent("s3://bucket/a") == "s3://bucket"
+    assert storage.parent("s3://bucket/a") == storage.parent("s3://bucket") == "s3://bucket"
     assert storage.join("/", "a", "", "b") == "/a/b"

@@ -101,6 +101,12 @@ def test_bad_input_is_named(locator, tmp_path, monkeypatch, video, options, mess
         locator.track(video, **options)
 
 
+def test_locate_does_not_repeat_a_password(locator):
+    with pytest.raises(gabormark.GabormarkError, match="credentials") as caught:
+        locator.locate("s3://me:hunter2@b/a.jpg")
+    assert "hunter2" not in str(caught.value)
+
+
 def test_a_paper_model_cannot_track(ready_paper_model):
     with pytest.raises(gabormark.GabormarkError, match="`auto`"):
         gabormark.load(ready_paper_model).track([])

@@ -105,9 +105,10 @@ class Catalog:
         except ValidationError as error:
             problems = (_explain(detail, SECTIONS[section].model_fields) for detail in error.errors())
             raise GabormarkError(f"{place}: {' '.join(problems)}") from None
-        paths = {
-            key: self.absolute(path) for key in ("path", "images") if (path := getattr(entry, key, None))
-        }
+        try:
+            paths = {key: self.absolute(given[key]) for key in ("path", "images") if key in given}
+        except UsageError as error:
+            raise GabormarkError(f"{place}: {error}") from None
         return entry.model_copy(update=paths)
 
     def absolute(self, path: str) -> str:

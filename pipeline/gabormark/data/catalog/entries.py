@@ -1,9 +1,7 @@
 """What each kind of catalog entry may hold."""
 
-import re
 from datetime import datetime, timedelta
 from typing import Annotated, Any, Literal, Self
-from urllib.parse import urlsplit
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from pydantic import (
@@ -21,12 +19,6 @@ from gabormark.data.archive.pattern import PathPattern
 from gabormark.data.archive.times import parse_duration
 
 _SHAPES = "list boxes as [x_min, y_min, x_max, y_max], and polygons as [[x, y], [x, y], [x, y]]"
-
-
-def without_secrets(path: str) -> str:
-    if re.match(r"\w+://", path) and "@" in urlsplit(path).netloc:
-        raise ValueError("a URL must not hold credentials; set AWS_ACCESS_KEY_ID and the like instead")
-    return path
 
 
 def _known_zone(name: str) -> str:
@@ -87,7 +79,7 @@ def _valid_cron(cron: str) -> str:
     return cron
 
 
-WithoutSecrets = Annotated[str, Field(min_length=1), AfterValidator(without_secrets)]
+PathText = Annotated[str, Field(min_length=1)]
 ZoneName = Annotated[str, AfterValidator(_known_zone)]
 FlowName = Literal["train", "score", "cubes", "tune", "train-and-score", "retrain"]
 Point = tuple[FiniteFloat, FiniteFloat]
@@ -107,13 +99,13 @@ class _Described(BaseModel):
 class PathEntry(_Described):
     """A model, a cubes store or results."""
 
-    path: WithoutSecrets
+    path: PathText
 
 
 class LabelsEntry(PathEntry):
     """Labels, with the folder of their images and the kind of object to take from them."""
 
-    images: WithoutSecrets | None = None
+    images: PathText | None = None
     kind: str | None = None
 
 

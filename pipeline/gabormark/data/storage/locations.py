@@ -41,7 +41,9 @@ def join(location: str, *parts: str) -> str:
 
 
 def parent(location: str) -> str:
-    return posixpath.dirname(absolute(location))
+    """A bucket is its own parent, as / is."""
+    location = absolute(location)
+    return location if is_url(location) and not split_url(location)[1] else posixpath.dirname(location)
 
 
 def split_url(url: str) -> tuple[str, str]:

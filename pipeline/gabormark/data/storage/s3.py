@@ -78,9 +78,10 @@ def _endpoint() -> str | None:
 
 
 def _cause(error: Exception) -> str:
-    """The server's error code if there is one: its whole reply can quote the access key."""
-    code = re.search(r"<Code>(\w+)</Code>", str(error))
-    return code[1] if code else re.split(r"\n|<\?xml|<Error>", str(error))[0]
+    """The server's error code if there is one. Its reply can quote the access key, and its URL a password."""
+    if code := re.search(r"<Code>(\w+)</Code>", str(error)):
+        return code[1]
+    return re.sub(r"://[^/\s]*@", "://", re.split(r"\n|<\?xml|<Error>", str(error))[0])
 
 
 @contextmanager
