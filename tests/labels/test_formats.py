@@ -264,6 +264,7 @@ REFUSED = [
     ("a.json", {"size": {}, "objects": []}, "Supervisely"),
     ("a.json", [{"image": "a.jpg", "annotations": []}], "Create ML"),
     ("a.json", [studio_task({"type": "videorectangle", "value": {}})], "video regions"),
+    ("a.json", [studio_task(*(studio_box(1, 1, 9, 9, to_name=name) for name in "AB"))], "several images"),
     ("a.ndjson", "{}", "JSON lines"),
     ("a.csv", "image,annotator,annotation_id,label", "Label Studio's CSV"),
     ("a.txt", "0 .5 .5 .1 .1", "YOLO's file for one image"),

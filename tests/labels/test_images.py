@@ -172,6 +172,12 @@ def test_a_csv_names_frames_which_check_convert_and_training_read(clip, tmp_path
     assert checked.faults == ("gate.mkv#60: the video has no such frame, or the frame is damaged",)
 
 
+def test_convert_keeps_a_videos_first_frame_in_its_neighbours_group(clip, tmp_path):
+    source = save(tmp_path / "a.csv", FRAMES_CSV + "gate.mkv,0\n")
+    labels = read_labels(convert_labels([source], tmp_path / "out/b.csv").location)
+    assert [image.group for image in labels.images] == ["../gate.mkv#0"] * 3 + ["../gate.mkv#50"]
+
+
 def test_evaluate_reads_frames(clip, ready_model, tmp_path, scheduler):
     rows = [f"gate.mkv,{frame},{row}" for frame in (3, 99) for row in ("top_left,5,6", "bottom_right,40,20")]
     labels = save(tmp_path / "a.csv", "\n".join(["video,frame,landmark,x,y", *rows]))

@@ -1,5 +1,6 @@
 """Which drawings make an object, and which kinds are the object."""
 
+import numpy as np
 import pytest
 
 from gabormark.commands.check_labels import check_labels
@@ -12,6 +13,7 @@ from tests.labels.snippets import (
     coco_file,
     cvat_file,
     labelme_file,
+    studio_box,
     studio_point,
     studio_task,
     via_file,
@@ -132,3 +134,45 @@ def test_a_folder_of_voc_splits_keeps_them_apart(tmp_path):
         [4.5],
         [6.5],
     ]
+
+
+def test_a_point_that_was_drawn_again_returns_to_its_object(tmp_path):
+    results = []
+    for box, x in (("A", 10), ("B", 60)):
+        results += [studio_box(x, 10, 20, 20, id=box), studio_point("eye", x, 10, parentID=box)]
+    results += [studio_point("nose", 30, 30, parentID="A"), studio_point("nose", 81, 31)]
+    read = read_labels(save(tmp_path / "a.json", [studio_task(*results)]))
+    assert (read.points + 0.5).tolist() == [[[20, 10], [60, 30]], [[120, 10], [162, 31]]]
+    assert read.notes == ("a point with no group joins the object around it that lacks it (a.jpg)",)
+
+
+def test_a_new_object_gives_no_point_to_a_distant_one_that_lacks_it(tmp_path):
+    tied = [studio_box(10, 10, 20, 20, id="A"), studio_point("eye", 10, 10, parentID="A")]
+    loose = [studio_point("eye", 60, 10), studio_point("nose", 80, 30)]
+    read = read_labels(save(tmp_path / "a.json", [studio_task(*tied, *loose)]))
+    np.testing.assert_array_equal(read.points[..., 0] + 0.5, [[20, np.nan], [120, 160]])
+
+
+FACE = [("face", "rectangle", [[0, 0], [20, 20]]), ("eye", "point", [[5, 5]]), ("nose", "point", [[9, 9]])]
+WITHOUT_POINTS = {
+    "coco": coco_file({"keypoints": [5, 5, 2, 9, 9, 2]}, {"keypoints": [0] * 6, "bbox": [50, 50, 9, 9]}),
+    "crowd": coco_file({"bbox": [5, 5, 9, 9]}, {"bbox": [50, 50, 9, 9], "iscrowd": 1}),
+    "labelme": labelme_file(*FACE, ("face", "rectangle", [[50, 50], [70, 70]])),
+}
+
+
+@pytest.mark.parametrize("name", WITHOUT_POINTS)
+def test_an_object_with_no_points_beside_a_labelled_one_is_noted(name, tmp_path):
+    read = read_labels(save(tmp_path / "a.json", WITHOUT_POINTS[name]))
+    assert (len(read.points), read.notes) == (
+        1,
+        ("an object with no points is taught as background (a.jpg)",),
+    )
+    assert read_labels(save(tmp_path / "a.json", labelme_file(*FACE))).notes == ()
+
+
+def test_an_unused_category_does_not_make_single_keypoints_one_object(tmp_path):
+    marks = ({"keypoints": [x, y, 2], "category_id": 1} for x, y in MARKS)
+    document = coco_file(*marks, categories=("insects", "bee"))
+    read = read_labels(save(tmp_path / "a.json", document))
+    assert read.points.tolist() == [[list(mark)] for mark in sorted(MARKS)]

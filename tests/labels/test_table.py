@@ -33,6 +33,10 @@ SAVED = {
     "a pandas index and NaN": "".join(
         f"{n or ''},{row}\n" for n, row in enumerate(CLEAN.split("\n")[:-1])
     ).replace("eye,,", "eye,NaN,NA"),
+    "-1 for a hidden point": CLEAN.replace("eye,,", "eye,-1,-1"),
+    "COCO's zeros for a hidden point": "image,eye_x,eye_y,eye_v,nose_x,nose_y,nose_v,group\n"
+    "shots/é 1.jpg,1201.5,20.25,2,30,40.125,1,ann\nshots/2.jpg,0,0,0,7,8,2,bo\nshots/3.jpg\n",
+    "a column of visibility": CLEAN.replace("group", "group,Visible").replace("eye,,,bo", "eye,0,0,bo,FALSE"),
     "short and missing rows": CLEAN.replace(",,,,", "").replace("shots/2.jpg,eye,,,bo\n", ""),
     "joined files": CLEAN + CLEAN,
     "accents as macOS stores them": CLEAN.replace("é", "e\u0301"),
@@ -127,6 +131,12 @@ REFUSED = [
 def test_a_doubtful_file_is_refused_with_the_cause(content, message, read):
     with pytest.raises(GabormarkError, match=rf"labels\.csv.*{message}"):
         read(content)
+
+
+def test_a_point_at_the_origin_is_kept_with_a_note(read):
+    labels = read(HEADER + "a.jpg,eye,0,0\na.jpg,nose,5,5\n")
+    assert labels.points.tolist() == [[[0, 0], [5, 5]]]
+    assert labels.notes == ("0,0 is read as a position. If the point is hidden, leave x and y empty (a.jpg)",)
 
 
 def test_reading_leniently_collects_every_fault(read):

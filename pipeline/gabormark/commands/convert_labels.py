@@ -8,7 +8,7 @@ from gabormark.commands.record import command
 from gabormark.data import storage
 from gabormark.data.catalog.catalog import open_labels, resolve
 from gabormark.data.labels.read import read_labels
-from gabormark.data.labels.records import LabelledImage, LabelSet
+from gabormark.data.labels.records import LabelledImage, LabelSet, default_group
 from gabormark.data.labels.write import labels_csv
 from gabormark.errors import GabormarkError, UsageError
 from gabormark.report.text import counted
@@ -56,7 +56,8 @@ def _named_from(folder: str, image: LabelledImage) -> LabelledImage:
     name = image.location
     if _top(folder) == _top(name):
         name = posixpath.relpath(f"/{name}", f"/{folder}")
-    return replace(image, name=name, group=name if image.group == image.name else image.group)
+    group = default_group(name) if image.group == default_group(image.name) else image.group
+    return replace(image, name=name, group=group)
 
 
 def _top(location: str) -> list[str]:

@@ -39,6 +39,10 @@ class Annotation:
     def is_outline(self) -> bool:
         return self.tool != "points"
 
+    def surrounds(self, other: "Annotation") -> bool:
+        """Whether the middle of another's points lies in this outline's upright box."""
+        return is_among(np.mean(list(other.points.values()), axis=0), self.around)
+
     def moved(self, move: Callable[[Point], Point], *, turned: bool) -> "Annotation":
         """The same object at other coordinates, where another of its sides may be the top."""
         points = {name: move(position) for name, position in self.points.items()}
@@ -61,6 +65,15 @@ class Keypoint(NamedTuple):
 
 
 Drawing = Annotation | Keypoint
+
+
+def is_among(position: Point, others: Sequence[Point], margin: float = 0.0) -> bool:
+    """Whether a position lies in the upright box of some others, widened by a share of its diagonal."""
+    if not others:
+        return False
+    low, high = np.min(others, axis=0), np.max(others, axis=0)
+    reach = margin * math.dist(low, high)
+    return bool(np.all((low - reach <= position) & (position <= high + reach)))
 
 
 def point(x: Any, y: Any) -> Point:
@@ -94,6 +107,11 @@ def numbered(kind: str, points: Sequence[Point | None], names: Sequence[str] = (
         return Annotation(kind, fault=f"an object has {len(points)} points, but {len(names)} are named")
     names = names or [f"p{number:02d}" for number in range(1, len(points) + 1)]
     return replace(named(kind, zip(names, points, strict=True)), count=len(points))
+
+
+def without_points(kind: str) -> Annotation:
+    """An object that a file says is there, such as a crowd, but does not place."""
+    return Annotation(kind, tool="other")
 
 
 def unusable(kind: str, shape: str, around: Iterable[Point] = ()) -> Annotation:

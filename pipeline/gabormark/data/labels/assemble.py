@@ -15,12 +15,11 @@ from gabormark.data.labels.canvas import fit_to_images
 from gabormark.data.labels.draft import Draft
 from gabormark.data.labels.images import Found, stem_of
 from gabormark.data.labels.kinds import adopt_plain_points, choose_kinds, nothing_labelled, resemblance
-from gabormark.data.labels.records import CORNERS, LabelledImage, LabelSet, folded, frame_name, split_frame
+from gabormark.data.labels.records import CORNERS, LabelledImage, LabelSet, default_group, folded
 from gabormark.errors import GabormarkError
 
 MAX_LANDMARKS = 1000
 _DECIMALS = 3  # This is finer than any label, and coarse enough to undo a trip through percentages.
-_FRAMES_IN_A_GROUP = 50  # Frames this close are near copies, which would flatter cross-validation.
 
 _Objects = dict[str, list[Annotation]]  # by image
 
@@ -53,7 +52,7 @@ def assemble(draft: Draft, location: str, kind: str | Sequence[str] | None) -> L
         points = _distinct_points(each, columns, len(landmarks))
         if len(points) < len(each):
             draft.note("the same object is there twice, and counts once", name)
-        images[place] = LabelledImage(name, place, points, draft.groups.get(image) or _own_group(name))
+        images[place] = LabelledImage(name, place, points, draft.groups.get(image) or default_group(name))
     in_order = tuple(sorted(images.values(), key=lambda image: _natural(image.name)))
     return LabelSet(landmarks, in_order, tuple(draft.faults), draft.worded_notes())
 
@@ -74,6 +73,10 @@ def _objects_by_image(draft: Draft, kinds: set[str]) -> _Objects:
     for image in dict.fromkeys(image for image, _ in chosen if not objects[image]):
         draft.note("an image with an object but no points is left out", image)
         del objects[image]
+    for image, one in chosen:
+        is_bare = one.is_outline and not one.fault and not (use_outlines and one.points)
+        if is_bare and image in objects and not any(map(one.surrounds, objects[image])):
+            draft.note("an object with no points is taught as background", image)
     return objects
 
 
@@ -104,11 +107,6 @@ def _check_file(draft: Draft, image: str, found: Found, *, is_taken: bool) -> No
     written, actual = (posixpath.splitext(name)[1].lower() for name in (image, found.name))
     if written != actual and stem_of(image) != posixpath.basename(image):
         draft.note(f"no {written} file has the name, so the {actual} file is taken", found.name)
-
-
-def _own_group(name: str) -> str:
-    file, frame = split_frame(name)
-    return name if frame is None else frame_name(file, frame - frame % _FRAMES_IN_A_GROUP)
 
 
 def _miscounted(objects: _Objects) -> Iterator[str]:

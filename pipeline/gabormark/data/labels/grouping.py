@@ -13,11 +13,13 @@ from gabormark.data.labels.annotations import (
     Drawing,
     Keypoint,
     Point,
+    is_among,
     named,
     numbered,
 )
 
 _FEWEST_IN_ORDER = 3  # Two points with one name are likelier two objects, or a slip.
+_STRAY_MARGIN = 0.25  # of an object's diagonal: how far outside it a point that it lacks may lie
 
 
 def grouped(drawings: Iterable[tuple[Drawing, object]]) -> list[Annotation]:
@@ -25,22 +27,49 @@ def grouped(drawings: Iterable[tuple[Drawing, object]]) -> list[Annotation]:
 
     Points take the kind of the outline that they are tied to, or else lie in.
     """
-    annotations, kinds, keypoints_by_tie = [], {}, defaultdict(list)
+    annotations, tied, keypoints_by_tie = [], {}, defaultdict(list)
     for drawing, tie in drawings:
         if isinstance(drawing, Keypoint):
             keypoints_by_tie[tie].append(drawing)
         else:
             annotations.append(drawing)
-            kinds[tie] = drawing.kind
+            tied[tie] = drawing
     outlines = [annotation for annotation in annotations if annotation.is_outline and annotation.points]
+    loose, objects = keypoints_by_tie.pop(None, []), []
     for tie, keypoints in keypoints_by_tie.items():
-        if tie is not None and tie in kinds:
-            annotations.append(_object(kinds[tie], keypoints))
-        elif tie is None and outlines and named("", keypoints).fault:
-            annotations.extend(_by_outline(keypoints, outlines))
+        kind = tied[tie].kind if tie in tied else _kind_around(keypoints, outlines)
+        objects.append((_object(kind, keypoints), tied[tie].around if tie in tied else ()))
+    whole, loose = _with_strays(objects, loose)
+    if outlines and named("", loose).fault:
+        whole += _by_outline(loose, outlines)
+    elif loose:
+        whole.append(_object(_kind_around(loose, outlines), loose))
+    return annotations + whole
+
+
+def _with_strays(
+    objects: list[tuple[Annotation, tuple[Point, ...]]], loose: list[Keypoint]
+) -> tuple[list[Annotation], list[Keypoint]]:
+    """A point that is deleted and drawn again loses its tie. It returns to the one object that lacks it.
+
+    Each object comes with its outline's corners. Returns the objects, and the points that are still loose.
+    """
+    whole, left = [one for one, _ in objects], []
+    for name, position in loose:
+        lacking = [
+            at
+            for at, (one, around) in enumerate(objects)
+            if position
+            and not one.count
+            and name not in whole[at].points
+            and is_among(position, [*one.points.values(), *around], _STRAY_MARGIN)
+        ]
+        if position and name.strip() and len(lacking) == 1:
+            one, note = whole[lacking[0]], "a point with no group joins the object around it that lacks it"
+            whole[lacking[0]] = replace(one, points=one.points | {name: position}, note=note)
         else:
-            annotations.append(_object(_kind_around(keypoints, outlines), keypoints))
-    return annotations
+            left.append(Keypoint(name, position))
+    return whole, left
 
 
 def _object(kind: str, keypoints: list[Keypoint]) -> Annotation:

@@ -9,6 +9,7 @@ import numpy as np
 from gabormark.data.archive.source import is_video
 
 CORNERS = ("top_left", "top_right", "bottom_right", "bottom_left")
+_FRAMES_IN_A_GROUP = 50  # Frames this close are near copies, which would flatter cross-validation.
 
 
 def folded(landmark: str) -> str:
@@ -25,6 +26,12 @@ def split_frame(name: str) -> tuple[str, int | None]:
     """The reverse of `frame_name`."""
     file, _, frame = name.rpartition("#")
     return (file, int(frame)) if is_video(file) and re.fullmatch("[0-9]{1,12}", frame) else (name, None)
+
+
+def default_group(name: str) -> str:
+    """A still is a group by itself, and a video's frame shares one with its neighbours."""
+    file, frame = split_frame(name)
+    return name if frame is None else frame_name(file, frame - frame % _FRAMES_IN_A_GROUP)
 
 
 @dataclass(frozen=True)

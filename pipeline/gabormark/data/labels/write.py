@@ -7,7 +7,7 @@ from types import SimpleNamespace
 
 import numpy as np
 
-from gabormark.data.labels.records import LabelledImage, LabelSet, split_frame
+from gabormark.data.labels.records import LabelledImage, LabelSet, default_group, split_frame
 
 
 def labels_csv(labels: LabelSet) -> bytes:
@@ -17,7 +17,7 @@ def labels_csv(labels: LabelSet) -> bytes:
         columns.insert(1, "frame")
     if any(len(image.points) > 1 for image in labels.images):
         columns.append("object")
-    if any(image.group != image.name for image in labels.images):
+    if any(image.group != default_group(image.name) for image in labels.images):
         columns.append("group")
     lines: list[str] = []
     # A cell with a carriage return is quoted only while that is part of the line's end.

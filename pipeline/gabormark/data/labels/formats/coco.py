@@ -55,12 +55,13 @@ def read_coco(draft: Draft, document: Any, location: str) -> None:
     draft.usual_folders = _usual_folders(dataset, location)
     drawings: dict[str, list[Drawing]] = {image.id: [] for image in dataset.images}
     keypoint = from_corner if _counts_from_corner(dataset) else draw.point
+    has_one_category = len({entry.category_id for entry in dataset.annotations}) == 1
     for index, entry in enumerate(dataset.annotations):
         place = f"{location}, at annotations/{index}"
         if entry.image_id not in names or entry.category_id not in categories:
             raise GabormarkError(f"{place}: its image_id or category_id is not one that the file lists.")
         with at_place(place):
-            drawing = _drawing(entry, categories[entry.category_id], keypoint, len(categories) == 1)
+            drawing = _drawing(entry, categories[entry.category_id], keypoint, has_one_category)
         drawings[entry.image_id].append(drawing)
     for image in dataset.images:
         annotations = grouped((drawing, None) for drawing in drawings.pop(image.id, ()))
@@ -83,14 +84,14 @@ def _drawing(
     # A visibility of 0 gives no position. 1 is occluded, but has one.
     points = [keypoint(*values[at : at + 2]) if values[at + 2] else None for at in range(0, len(values), 3)]
     if entry.iscrowd:
-        return Annotation(kind)
+        return draw.without_points(kind)
     if len(points) == 1 and is_only_category:
         return draw.numbered(kind, points, category.keypoints or [kind])
     if len(points) == 1:  # Some tools make each point an annotation, and each landmark a category.
         return Keypoint(kind, points[0])
     if any(points):
         return draw.numbered(kind, points, category.keypoints or ())
-    return Annotation(kind) if points else _outline(entry, kind)
+    return draw.without_points(kind) if points else _outline(entry, kind)
 
 
 def _outline(entry: _Annotation, kind: str) -> Annotation:
@@ -104,7 +105,9 @@ def _outline(entry: _Annotation, kind: str) -> Annotation:
     match entry.segmentation:
         case None | [] | [[]] | "":
             turn = entry.attributes.get("rotation", 0) if isinstance(entry.attributes, dict) else 0
-            return draw.box(kind, corners[0], corners[1], float(turn)) if corners else Annotation(kind)
+            return (
+                draw.box(kind, corners[0], corners[1], float(turn)) if corners else draw.without_points(kind)
+            )
         case [[[_, _], *_] as pairs] | ([[_, _], *_] as pairs):
             return draw.polygon(kind, [from_corner(*pair) for pair in pairs])
         case [[*values]] | ([int() | float(), *_] as values):

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import islice
 
 from gabormark.data.labels.formats.unread import not_read
@@ -32,6 +33,7 @@ _NAMES_WITH_BOXES = {
 }
 _CORNER_BOXES = ("xmin ymin xmax ymax", "minx miny maxx maxy", "left top right bottom", "xtl ytl xbr ybr")
 _SIZED_BOXES = ("bboxx bboxy bboxwidth bboxheight", "bboxx bboxy bboxw bboxh", "left top width height")
+_VISIBILITY = re.compile(r"(^|[_.])(v|vis|visible|visibility)([_.\d]|$)")
 _AXIS_COLUMNS = (
     re.compile(r"(?P<name>.+?)[\s_.-]+(?P<axis>[xyXY])"),
     re.compile(r"(?P<axis>[xyXY])(?:[\s_.-]+|(?=\d))(?P<name>.+)"),
@@ -65,6 +67,11 @@ class TableLayout:
     box: list[int] = field(default_factory=list)
     box_has_size: bool = False
     tool: str = ""  # "deeplabcut" or "via", where the table is that tool's own
+
+    @cached_property
+    def visibility(self) -> list[int]:
+        """The columns that say whether a point is shown."""
+        return [at for at, cell in enumerate(self.header) if _VISIBILITY.search(folded(cell))]
 
     def cell(self, cells: list[str], column: str) -> str:
         return cells[self.columns[column]] if column in self.columns else ""

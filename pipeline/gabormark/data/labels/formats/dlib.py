@@ -2,7 +2,15 @@
 
 from xml.etree.ElementTree import Element
 
-from gabormark.data.labels.annotations import PLAIN_KIND, Annotation, box, from_corner, named, point
+from gabormark.data.labels.annotations import (
+    PLAIN_KIND,
+    Annotation,
+    box,
+    from_corner,
+    named,
+    point,
+    without_points,
+)
 from gabormark.data.labels.draft import Draft
 from gabormark.data.labels.formats.documents import at_place
 
@@ -16,7 +24,7 @@ def read_dlib(draft: Draft, root: Element, location: str) -> None:
 def _annotation(element: Element) -> Annotation:
     kind = element.findtext("label", "").strip() or PLAIN_KIND
     if element.get("ignore") == "1":
-        return Annotation(kind)
+        return without_points(kind)
     if parts := [part.attrib for part in element.iterfind("part")]:
         return named(kind, [(part["name"], point(part["x"], part["y"])) for part in parts])
     left, top, width, height = (float(element.attrib[name]) for name in ("left", "top", "width", "height"))

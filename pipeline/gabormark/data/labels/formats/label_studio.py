@@ -22,6 +22,7 @@ class _Result(Parsed):
     value: dict[str, Any] | None = None
     original_width: float | None = None
     original_height: float | None = None
+    to_name: str | None = None
     parentID: str | None = None
     from_id: str | None = None
     to_id: str | None = None
@@ -56,6 +57,10 @@ def read_label_studio(draft: Draft, document: Any, location: str) -> None:
                 raise GabormarkError(
                     f"{location} has Label Studio's video regions, whose frames follow its player's rate and "
                     "not the file's. Label stills, such as those of `gabormark labels pick`."
+                )
+            if len({result.to_name for result in best.result if result.original_width} - {None}) > 1:
+                raise GabormarkError(
+                    f"{location}, task {number} has regions on several images. Give each task one image."
                 )
             image = _image(task, f"{location}, task {number}")
             sizes = (stated(result.original_width, result.original_height) for result in best.result)

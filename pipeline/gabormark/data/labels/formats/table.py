@@ -18,6 +18,7 @@ from gabormark.data.labels.records import frame_name
 from gabormark.errors import GabormarkError
 
 _DELIMITERS = ",;\t|"
+_FALSE = re.compile(r"0([.,]0+)?|false|no", re.IGNORECASE)
 _GUARD = re.compile(r"'+[=+@\s-]")
 
 
@@ -92,6 +93,10 @@ def _read_rows(rows: list[Row], layout: TableLayout, delimiter: str, draft: Draf
                     kind = key if layout.tool == "deeplabcut" and key == "single" else PLAIN_KIND
                     draft.add(image, [Annotation(kind, objects[image, key])])
                 points = objects[image, key]
+                if position == (0, 0):
+                    draft.note(
+                        "0,0 is read as a position. If the point is hidden, leave x and y empty", image
+                    )
                 if position and points.get(landmark) == position:
                     draft.note(f"line {line} repeats '{landmark}' of {image}; it counts once")
                 if position and points.setdefault(landmark, position) != position:
@@ -145,12 +150,15 @@ def _points(
 ) -> Iterator[tuple[str, str, Point | None]]:
     """Each point of a row: which of the image's objects it belongs to, its landmark and its position."""
     key = re.sub(r"^(\d+)[.,]0+$", r"\1", layout.cell(cells, "object"))  # Pandas writes 1 as 1.0.
+    # Programs give a hidden point the place -1,-1 or, as COCO does, 0,0 with a visibility of 0.
+    hides_any = any(_FALSE.fullmatch(cells[at]) for at in layout.visibility)
+    placeholders = [(-1, -1), (0, 0)] if hides_any else [(-1, -1)]
     for columns in layout.points:
         landmark = columns.landmark or layout.cell(cells, "landmark")
         x, y = number(cells[columns.x]), number(cells[columns.y])
         if (x is None) != (y is None):
             raise ValueError(f"'{landmark}' has only one of x and y. Give both, or neither if it is hidden")
-        position = None if x is None or y is None else (x, y)
+        position = None if x is None or y is None or (x, y) in placeholders else (x, y)
         if position and not landmark:
             raise ValueError("the point has no landmark. Give its name")
         if layout.tool == "deeplabcut":  # Its rows start out blank, so a blank one is not labelled as empty.

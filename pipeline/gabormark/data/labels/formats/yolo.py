@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 
 from gabormark.data import storage
-from gabormark.data.labels.annotations import Annotation, box, from_corner, numbered, polygon
+from gabormark.data.labels.annotations import Annotation, box, from_corner, numbered, polygon, without_points
 from gabormark.data.labels.draft import Canvas, Draft
 from gabormark.data.labels.formats.documents import at_place, read_text
 from gabormark.data.labels.formats.yolo_layout import DataYaml, YoloSplit, swap_folder
@@ -55,7 +55,7 @@ def _annotation(row: list[float], dataset: DataYaml) -> Annotation:
         x, y, width, height = values
         first, last = (from_corner(x + side * width / 2, y + side * height / 2) for side in (-1, 1))
         # In a data set of keypoints, a box alone is an object that lacks them.
-        return Annotation(kind) if dataset.kpt_shape else box(kind, first, last)
+        return without_points(kind) if dataset.kpt_shape else box(kind, first, last)
     shape = dataset.kpt_shape or _evident_shape(values)
     if not shape and (len(values) % 2 or len(values) < 6):
         raise ValueError(
