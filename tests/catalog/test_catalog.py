@@ -93,6 +93,11 @@ def test_archive_has_what_each_camera_ignores_and_its_sizes(write):
     assert open_archive(".").sizes_of("01") is None
 
 
+def test_a_number_with_a_leading_zero_is_not_octal(write):
+    write("archives: {a: {path: x, regions: {'*': [000, 040, 0960, 0540]}}}")
+    assert open_archive("@a").region_of(None) == (0, 40, 960, 540)
+
+
 def test_bounds_are_in_the_archives_zone_and_replace_the_lookback(write):
     write(CATALOG)
     window = open_archive("@gates", until=date(2026, 1, 2)).window

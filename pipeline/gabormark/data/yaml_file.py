@@ -78,6 +78,13 @@ class _Loader(yaml.SafeLoader):
                 key.tag = self.DEFAULT_SCALAR_TAG
         return node
 
+    def construct_yaml_int(self, node: Any) -> int:
+        """YAML 1.1 would read 040 as octal."""
+        return int(node.value) if re.fullmatch(r"[-+]?\d+", node.value) else super().construct_yaml_int(node)
+
+
+_Loader.add_constructor("tag:yaml.org,2002:int", _Loader.construct_yaml_int)
+
 
 def _problem(text: str, mark: Any) -> yaml.MarkedYAMLError:
     return yaml.MarkedYAMLError(problem=text, problem_mark=mark)
