@@ -122,6 +122,17 @@ def test_corrected_frames_of_a_video_are_not_offered_again(scored_clip, tmp_path
     assert later.available == 3 and later.frames and not set(names(first)) & set(names(later.location))
 
 
+def test_a_picked_still_is_not_offered_again_but_its_namesake_is(scored, tmp_path):
+    storage.write_bytes(
+        f"{tmp_path}/to-label/north/b.jpg", storage.read_bytes(f"{scored.archive}/north/b.jpg")
+    )
+    blank_image(tmp_path / "to-label/north/a.jpg")
+    rows = "".join(f"to-label/north/{name}.jpg,top_left,5,6\n" for name in "ab")
+    (tmp_path / "done.csv").write_text(f"image,landmark,x,y\n{rows}")
+    summary = export(scored.results, tmp_path / "a.json", without=tmp_path / "done.csv")
+    assert names(summary.location) == LEAST_CERTAIN_FIRST[1:]
+
+
 def test_label_studio_gets_no_point_off_the_image(score_scenes, tmp_path):
     blank_image(tmp_path / "archive/edge.jpg", 80, 99)
     scored = score_scenes(

@@ -36,17 +36,32 @@ class LabelledFrames:
     """Which frames of an archive some labels cover, whether they name the archive's files or copies."""
 
     def __init__(self, images: Iterable[LabelledImage], root: str) -> None:
+        self._root = root
         self._frames: dict[str, set[int]] = defaultdict(set)
+        self._namesakes: dict[str, list[str]] = defaultdict(
+            list
+        )  # labelled stills, by each end of their paths
         for image in images:
             file, frame = split_frame(image.location)
             names = {split_frame(image.name)[0], file.removeprefix(f"{root}/")}
             names.add(file.rpartition(f"{IMAGES_SUFFIX}/")[2])
             if (copy := re.fullmatch(r"(.+)_([0-9]{1,12})\.\w+", file, re.DOTALL)) and is_video(copy[1]):
                 names, frame = set(path_ends(copy[1])), int(copy[2])
+            for end in path_ends(file) if frame is None else ():
+                self._namesakes[end].append(file)
             for name in names:
                 self._frames[name].add(frame or 0)
 
     def __call__(self, source: str) -> set[int]:
         if not self._frames:
             return set()
-        return self._frames.get(source, set()) | self._frames.get(safe_path(source), set())
+        copy = safe_path(source)
+        if frames := self._frames.get(source, set()) | self._frames.get(copy, set()):
+            return frames
+        return {0} if any(self._is_copy(file, source) for file in self._namesakes.get(copy, ())) else set()
+
+    def _is_copy(self, file: str, source: str) -> bool:
+        try:
+            return storage.read_bytes(file) == storage.read_bytes(storage.join(self._root, source))
+        except (storage.NotFound, storage.Forbidden):
+            return False
