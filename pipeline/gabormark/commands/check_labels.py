@@ -16,7 +16,6 @@ from gabormark.data import storage
 from gabormark.data.catalog.catalog import open_labels
 from gabormark.data.labels.doubts import outside, shape_doubts
 from gabormark.data.labels.pixels import by_file, read_images
-from gabormark.data.labels.read import read_labels
 from gabormark.data.labels.records import LabelledImage, LabelSet
 from gabormark.engine.progress import show_progress
 from gabormark.errors import GabormarkError, UsageError
@@ -86,8 +85,7 @@ def check_labels(options: CheckLabelsOptions) -> LabelCheck:
     extension = posixpath.splitext(sheet)[1].lower()
     if extension not in (".jpg", ".jpeg", ".png"):
         raise UsageError(f"--sheet takes a file whose name ends in .jpg or .png, not {sheet}.")
-    entry = open_labels(options.labels, images=options.images, kind=options.kind)
-    labelled = read_labels(entry.path, images=entry.images, kind=entry.kind, strict=False)
+    labelled = open_labels(options.labels, images=options.images, kind=options.kind).read(strict=False)
     points = labelled.points
     if any(image.location == sheet for image in labelled.images):
         raise UsageError(f"--sheet {sheet} is one of the labelled images. Name another file.")

@@ -7,7 +7,6 @@ from gabormark.commands.options import ConvertLabelsOptions
 from gabormark.commands.record import command
 from gabormark.data import storage
 from gabormark.data.catalog.catalog import open_labels, resolve
-from gabormark.data.labels.read import read_labels
 from gabormark.data.labels.records import LabelledImage, LabelSet, default_group
 from gabormark.data.labels.write import labels_csv
 from gabormark.errors import GabormarkError, UsageError
@@ -30,10 +29,7 @@ def convert_labels(options: ConvertLabelsOptions) -> Conversion:
     entries = [open_labels(source, images=options.images, kind=options.kind) for source in options.sources]
     if not location.lower().endswith(".csv"):
         raise UsageError(f"The last argument is the file to write, and must end in .csv, not {location}.")
-    sets = [
-        read_labels(entry.path, images=entry.images, kind=entry.kind, boxes=options.boxes)
-        for entry in entries
-    ]
+    sets = [entry.read(boxes=options.boxes) for entry in entries]
     for entry, labels in zip(entries, sets, strict=True):
         if labels.landmarks != sets[0].landmarks:
             raise GabormarkError(

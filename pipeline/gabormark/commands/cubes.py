@@ -47,9 +47,12 @@ def cubes(options: CubesOptions) -> CubesSummary:
         writer = CubeWriter(lease, model)
         runner = Runner(replace(job, staging=lease.staging), writer)
         outcome = runner.run("Storing cubes", options.workers, options.scheduler)
-    notes = [
-        f"Chunks that were missing or damaged, and whose sources were sought again: {len(writer.lost):,}"
-    ]
-    notes += [f"  {location}" for location in writer.lost[:FAILURES_SHOWN]]
     summary = CubesSummary.of(out, outcome, runner.workers, started)
-    return replace(summary, groups=writer.names, warnings=tuple(notes) if writer.lost else ())
+    return replace(summary, groups=writer.names, warnings=_damage_notes(writer.lost))
+
+
+def _damage_notes(lost: list[str]) -> tuple[str, ...]:
+    if not lost:
+        return ()
+    heading = f"Chunks that were missing or damaged, and whose sources were sought again: {len(lost):,}"
+    return heading, *(f"  {location}" for location in lost[:FAILURES_SHOWN])

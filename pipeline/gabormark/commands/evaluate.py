@@ -12,7 +12,6 @@ from gabormark.commands.record import command
 from gabormark.data import storage
 from gabormark.data.catalog.catalog import open_labels, resolve
 from gabormark.data.labels.pixels import read_images
-from gabormark.data.labels.read import read_labels
 from gabormark.data.labels.records import LabelledImage, LabelSet, folded
 from gabormark.data.model_file.container import read_model
 from gabormark.engine.cluster import open_cluster
@@ -86,8 +85,7 @@ def evaluate(options: EvaluateOptions) -> Evaluation:
     trained = read_model(resolve(options.model, "models"))
     ends = _unit(trained, options.unit)
     entry = open_labels(options.labels, images=options.images, kind=options.kind)
-    labelled = read_labels(entry.path, images=entry.images, kind=entry.kind, held_out=True)
-    cases, ignored = _in_models_order(labelled, trained.landmarks, entry.path)
+    cases, ignored = _in_models_order(entry.read(held_out=True), trained.landmarks, entry.path)
     outcomes = _find_everywhere(trained, cases, options.workers, options.scheduler)
     unreadable = {image.name: why for image, why in zip(cases, outcomes, strict=True) if isinstance(why, str)}
     if len(unreadable) == len(cases):
@@ -150,9 +148,8 @@ def _find_everywhere(
 ) -> list[Findings | str]:
     if isinstance(model, AutoModel):
         # The labels stand in for the survey by which `score` would find a camera's sizes.
-        model = model.sized(
-            *model.sizes_needed(longer_sides(np.concatenate([image.points for image in images])))
-        )
+        lengths = longer_sides(np.concatenate([image.points for image in images]))
+        model = model.sized(*model.sizes_needed(lengths))
     batches = [images[start : start + _BATCH] for start in range(0, len(images), _BATCH)]
     with open_cluster(workers, scheduler) as cluster:
         results = cluster.map(_find_in_batch, batches, cluster.share(model), description="Evaluating")

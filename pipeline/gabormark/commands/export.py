@@ -19,7 +19,6 @@ from gabormark.data.labels.predictions import (
     label_studio_config,
     sealed,
 )
-from gabormark.data.labels.read import read_labels
 from gabormark.data.results.results import open_results
 from gabormark.data.storage import Location
 from gabormark.errors import GabormarkError, UsageError
@@ -107,9 +106,8 @@ def export(options: ExportOptions) -> ExportSummary:
 def _labelled(labels: Location | None, root: str) -> LabelledFrames:
     if not labels:
         return LabelledFrames((), root)
-    entry = open_labels(labels)
-    read = read_labels(entry.path, images=entry.images, kind=entry.kind or "*", strict=False)
-    return LabelledFrames(read.images, root)
+    entry = open_labels(labels, kind=open_labels(labels).kind or "*")
+    return LabelledFrames(entry.read(strict=False).images, root)
 
 
 def _copy_images(frames: list[FoundFrame], root: str, folder: str) -> tuple[_Names, dict[str, str]]:

@@ -16,11 +16,10 @@ def output_file(out: Location, option: str, kind: str, is_ours: Callable[[Binary
     location = storage.absolute(out)
     if not storage.exists(location):
         return location
-    try:
-        if not storage.describe(location).size:
-            return location
-    except storage.NotFound:
-        raise UsageError(f"{option} {location} is a folder. Name a file.") from None
+    if not storage.is_file(location):
+        raise UsageError(f"{option} {location} is a folder. Name a file.")
+    if not storage.describe(location).size:
+        return location
     with storage.open_file(location) as file:
         if is_ours(file):
             return location

@@ -69,20 +69,20 @@ class Promotion:
 def promote(options: PromoteOptions) -> Promotion:
     """The replaced model is kept beside the new one, as `MODEL.previous`."""
     new, old = resolve(options.challenger, "models"), resolve(options.model, "models")
-    in_use = read_model(old) if storage.exists(old) else None
-    if in_use and set(in_use.landmarks) != set(read_model(new).landmarks):
+    challenger, in_use = read_model(new), read_model(old) if storage.exists(old) else None
+    if in_use and set(in_use.landmarks) != set(challenger.landmarks):
         raise GabormarkError(
             f"{new} has other landmarks than {old}, so results made with one cannot go on with the other. "
             "Give the new model a name of its own."
         )
-    unit = _unit(in_use or read_model(new))  # each model's own default could differ
+    unit = _unit(in_use or challenger)  # each model's own default could differ
     measures = _measure(new, unit, options)
     promotion = Promotion(old, Merit.of(measures), None, True, "there was none")
     if in_use:
         others = _measure(old, unit, options)
         promotion = Promotion(old, Merit.of(measures), Merit.of(others), *judge(measures, others))
     if promotion.replaced:
-        if in_use and in_use.identity != read_model(new).identity:
+        if in_use and in_use.identity != challenger.identity:
             storage.write_bytes(f"{old}.previous", storage.read_bytes(old))
         storage.write_bytes(old, storage.read_bytes(new))
         storage.delete(new)
@@ -111,10 +111,8 @@ def judge(new: Measures, old: Measures) -> tuple[bool, str]:
             f"{draw}, but the new one puts {-gain:.1%} fewer points within {_CLOSE}, "
             f"where chance explains {noise:.1%}"
         )
-    return (
-        True,
-        f"{draw}, and the new one's points are {'better' if gain > noise else 'as good, within chance'}",
-    )
+    points = "better" if gain > noise else "as good, within chance"
+    return True, f"{draw}, and the new one's points are {points}"
 
 
 def _close_shares(measures: Measures) -> np.ndarray:

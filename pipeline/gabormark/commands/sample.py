@@ -24,11 +24,6 @@ class SampleSummary:
 
 @command(SampleOptions)
 def sample(options: SampleOptions) -> SampleSummary:
-    counts = {
-        "frames": options.frames,
-        "train": options.train,
-        "test": options.test,
-        "passes": options.passes,
-    }
+    counts = {name: getattr(options, name) for name in ("frames", "train", "test", "passes")}
     folder = write_sample(options.directory, size=options.size or FRAME_SIZE, seed=options.seed, **counts)
     return SampleSummary(folder, options)

@@ -9,7 +9,7 @@ from gabormark.commands.options import ScoreOptions
 from gabormark.commands.record import command
 from gabormark.data import storage
 from gabormark.data.archive.listing import Archive
-from gabormark.data.catalog.catalog import open_archive, read_catalog, resolve
+from gabormark.data.catalog.catalog import PER_CAMERA, open_archive, read_catalog, resolve
 from gabormark.data.cubes.reader import CubeStore, is_cubes
 from gabormark.data.model_file.container import identity_of, read_model
 from gabormark.data.results.journal import read_manifest
@@ -129,12 +129,13 @@ def score(options: ScoreOptions) -> ScoreSummary:
         _commit_start(lease, admitted(lease.manifest), use)
         first = lease.manifest
         outcome, workers, damaged = _run(lease, job_for, options)
+        lost = Results(out, lease.manifest).ledger().count_lost() if damaged else 0
         summary = replace(
             ScoreSummary.of(out, outcome, workers, started),
             tracks=sum(part.rows.get("tracks", 0) for part in lease.manifest.parts),
             events=outcome.events,
             has_no_media=bool(outcome.ignored and not lease.manifest.parts),
-            lost=(lost := Results(out, lease.manifest).ledger().count_lost() if damaged else 0),
+            lost=lost,
             warnings=(
                 *_unknown_cameras(archive, outcome),
                 *_widened(first, lease.manifest),
@@ -182,7 +183,7 @@ def _recipe(options: ScoreOptions, model: Model, archive: Archive) -> Recipe:
     return Recipe(
         model=model.identity,
         **{name: getattr(options, name) for name in ("top_k", "min_confidence", "objects_only", "every")},
-        **{name: getattr(archive, name) for name in ("regions", "ignore", "sizes")},
+        **{name: getattr(archive, name) for name in PER_CAMERA},
         each_frame=options.each_frame or is_paper,
         pattern=archive.pattern.text if archive.pattern else None,
         timezone=str(archive.zone),
@@ -202,7 +203,7 @@ def _check_present(record: ArchiveRecord, before: Manifest | None) -> None:
 def _unknown_cameras(archive: Archive, outcome: Outcome) -> tuple[str, ...]:
     return tuple(
         f"The catalog's `{key}` names the camera {camera}, of which this run met no file. Check its spelling."
-        for key in ("regions", "ignore", "sizes")
+        for key in PER_CAMERA
         for camera in getattr(archive, key)
         if camera != "*" and outcome.cameras and camera not in outcome.cameras
     )

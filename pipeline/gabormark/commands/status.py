@@ -26,6 +26,7 @@ from gabormark.engine.runner.shards import list_all
 from gabormark.engine.scoring.job import Scoring
 from gabormark.errors import GabormarkError
 from gabormark.report.health.check import Health, check_health
+from gabormark.report.text import camera_name
 
 REASONS_SHOWN = 10
 
@@ -131,7 +132,7 @@ class Status:
 
     def _camera_lines(self) -> list[str]:
         return (["Cameras:"] if self.cameras else []) + [
-            f"  {camera.name or '(unknown)'}: {camera.frames:,} frames, "
+            f"  {camera_name(camera.name)}: {camera.frames:,} frames, "
             f"{camera.detection_rate:.1%} with an object, the last at {_when(camera.last_frame)}; "
             f"{camera.tracks:,} tracks, {camera.still_tracks:,} of them still"
             + ("; objects of {:.0f} to {:.0f} px".format(*camera.sizes) if camera.sizes else "")

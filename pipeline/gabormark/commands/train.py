@@ -10,10 +10,9 @@ from gabormark.commands.training import (
     model_target,
     open_workspace,
     save_model,
-    training_labels,
     with_stills,
 )
-from gabormark.data.catalog.catalog import resolve
+from gabormark.data.catalog.catalog import open_labels, resolve
 from gabormark.data.training.settings_file import read_settings
 from gabormark.engine.cluster import open_cluster
 from gabormark.method.auto.model import AutoModel
@@ -72,11 +71,9 @@ def train(options: TrainOptions) -> Training:
     chosen = read_settings(
         options.settings, preset=options.preset, rotation=options.rotation, scale=options.scale
     )
-    location, cubes = (
-        model_target(options.out),
-        resolve(options.keep_cubes, "cubes") if options.keep_cubes else None,
-    )
-    labelled = training_labels(options.labels, options.images, options.kind)
+    location = model_target(options.out)
+    cubes = resolve(options.keep_cubes, "cubes") if options.keep_cubes else None
+    labelled = open_labels(options.labels, images=options.images, kind=options.kind).read()
     beside = location if options.scheduler else None
     with (
         open_cluster(options.workers, options.scheduler) as cluster,

@@ -1,4 +1,4 @@
-"""What `train` and `tune` share: the labels, their fingerprint, and a workspace on Dask and Zarr."""
+"""What `train` and `tune` share: the labels' stills and fingerprint, and a workspace on Dask and Zarr."""
 
 import hashlib
 import json
@@ -14,9 +14,8 @@ import numpy as np
 
 from gabormark.data import storage
 from gabormark.data.archive.stills import UnreadableSource, decode_still
-from gabormark.data.catalog.catalog import open_labels, resolve
+from gabormark.data.catalog.catalog import resolve
 from gabormark.data.labels.pixels import by_file, read_images
-from gabormark.data.labels.read import read_labels
 from gabormark.data.labels.records import LabelSet, split_frame
 from gabormark.data.model_file.container import is_model, write_model
 from gabormark.data.storage import Location
@@ -39,11 +38,6 @@ class ClusterWorkspace:
 
     def reading(self, read_grey: ReadGrey) -> "ClusterWorkspace":
         return replace(self, read_grey=read_grey)
-
-
-def training_labels(labels: Location, images: Location | None, kind: str | None) -> LabelSet:
-    entry = open_labels(labels, images=images, kind=kind)
-    return read_labels(entry.path, images=entry.images, kind=entry.kind)
 
 
 def model_target(out: Location) -> str:

@@ -13,9 +13,9 @@ from gabormark.commands.training import (
     open_workspace,
     read_grey,
     save_model,
-    training_labels,
     with_stills,
 )
+from gabormark.data.catalog.catalog import open_labels
 from gabormark.data.labels.records import LabelSet
 from gabormark.data.training.settings_file import read_settings
 from gabormark.data.training.trials import TrialLog
@@ -85,10 +85,8 @@ def tune(options: TuneOptions) -> Tuning:
     )
     if not start.folds:
         raise UsageError("`tune` chooses by cross-validation, so `folds` cannot be 0.")
-    location, labelled = (
-        model_target(options.out),
-        training_labels(options.labels, options.images, options.kind),
-    )
+    location = model_target(options.out)
+    labelled = open_labels(options.labels, images=options.images, kind=options.kind).read()
     chosen = at_most(MOST_TRIAL_IMAGES, len(labelled.images), start.seed)
     beside = location if options.scheduler else None
     with (
@@ -142,9 +140,9 @@ class _Search:
 
 
 def _trial_in_time(settings: Settings, labels: LabelSet, last_start: float) -> Trial | None:
-    return (
-        run_trial(settings, labels.images, labels.landmarks, read_grey) if time.time() < last_start else None
-    )
+    if time.time() >= last_start:
+        return None
+    return run_trial(settings, labels.images, labels.landmarks, read_grey)
 
 
 def _shown(value: float | None) -> str:

@@ -107,13 +107,8 @@ def _maps(model: Model, image: LabelledImage) -> Iterator[tuple[str, list[Galler
             for points in image.points:
                 only = np.where(np.arange(len(points))[:, None] == landmark, points, np.nan)
                 Thumbnail(pixels, plain.zoom, plain.shift).dots(only, filled=False)
-        yield (
-            name,
-            [
-                GalleryItem(title, image.name if title == "Labels" else "", pixels)
-                for title, pixels in pictures.items()
-            ],
-        )
+        details = {"Labels": image.name}
+        yield name, [GalleryItem(title, details.get(title, ""), pixels) for title, pixels in pictures.items()]
 
 
 def _on_thumbnail(values: np.ndarray, x: np.ndarray, y: np.ndarray, thumbnail: Thumbnail) -> np.ndarray:

@@ -98,10 +98,8 @@ class FoundReader:
         for row in frames.select([*KEY, "width", "height", "camera", "time"]).to_pylist():
             key = row["source"], row["frame"]
             count = max((candidate["object"] or 1 for candidate in candidates[key]), default=0)
-            points, visible = (
-                np.full((count, len(landmarks), 2), np.nan),
-                np.zeros((count, len(landmarks)), bool),
-            )
+            points = np.full((count, len(landmarks), 2), np.nan)
+            visible = np.zeros((count, len(landmarks)), bool)
             for candidate in candidates[key]:
                 at = (candidate["object"] or 1) - 1, landmarks.index(candidate["landmark"])
                 points[at], visible[at] = (candidate["x"], candidate["y"]), candidate["visible"]

@@ -16,7 +16,7 @@ from gabormark.report.overview import seconds_of
 from gabormark.report.page import GalleryItem
 from gabormark.report.pictures import TILE, Thumbnail
 from gabormark.report.tallies import MOST_ROWS
-from gabormark.report.text import counted
+from gabormark.report.text import camera_name, counted
 
 _QUARTER_HOUR = 900.0  # Every zone's hours begin on one.
 _LATEST = [("moving", "descending"), ("time", "descending"), *BY_KEY]
@@ -58,15 +58,14 @@ class Passes:
         quarter = pc.floor(pc.divide(seconds_of(tracks["first_time"]), _QUARTER_HOUR))
         keys = pa.table({"camera": tracks["camera"], "is_pass": is_pass, "quarter": quarter})
         for row in keys.group_by(keys.column_names).aggregate([([], "count_all")]).to_pylist():
-            camera, count = self.cameras[row["camera"] or "(unknown)"], row["count_all"]
+            camera, count = self.cameras[camera_name(row["camera"])], row["count_all"]
             if not row["is_pass"]:
                 camera.standing += count
                 continue
             camera.passes += count
             if row["quarter"] is not None:
-                camera.by_hour[datetime.fromtimestamp(row["quarter"] * _QUARTER_HOUR, self.zone).hour] += (
-                    count
-                )
+                time = datetime.fromtimestamp(row["quarter"] * _QUARTER_HOUR, self.zone)
+                camera.by_hour[time.hour] += count
 
 
 def draw_passes(reader: FoundReader, tracks: pa.Table | None, root: str | None) -> list[GalleryItem]:

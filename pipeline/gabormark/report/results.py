@@ -27,6 +27,7 @@ def results_page(
     seconds = sum(run.seconds for run in runs)
     dated = len(tallies["time"].table) > 0
     periods = tallies["time" if dated else "offset_seconds"]
+    counts = overview.probabilities
     return render_page(
         "results.html",
         manifest.landmarks,
@@ -42,9 +43,7 @@ def results_page(
         timeline=charts.timeline(periods, dated=dated) if len(periods.table) else None,
         step=periods.step,
         undated=overview.totals["frames"] - int(periods.table["frames"].to_numpy().sum()),
-        histogram=charts.probability_histogram(overview.probabilities)
-        if overview.probabilities.any()
-        else None,
+        histogram=charts.probability_histogram(counts) if counts.any() else None,
         galleries=[(name, GALLERIES[name], items) for name, items in galleries.items()],
     )
 
@@ -70,10 +69,8 @@ def _item(gallery: str, frame: FoundFrame, pixels: np.ndarray | str) -> GalleryI
         others = f", one of {len(frame.points)} objects" if len(frame.points) > 1 else ""
         detail = f"probability {frame.probabilities[closest]:.3f}{others}"
     else:
-        thumbnail, detail = (
-            Thumbnail.whole(pixels),
-            f"{frame.time:%Y-%m-%d %H:%M:%S} UTC" if frame.time else "",
-        )
+        thumbnail = Thumbnail.whole(pixels)
+        detail = f"{frame.time:%Y-%m-%d %H:%M:%S} UTC" if frame.time else ""
     for points, visible in zip(frame.points, frame.visible, strict=True):
         thumbnail.dots(points, visible)
     return GalleryItem(frame.title, detail, thumbnail.pixels)

@@ -17,6 +17,10 @@ def unit_sentence(unit: tuple[str, str] | float) -> str:
     return f"One unit is {unit:.0f} pixels, the size that the model takes the object to have."
 
 
+def camera_name(camera: str | None) -> str:
+    return camera or "(unknown)"
+
+
 def rate(value: float) -> str:
     return f"{value:,.{0 if value >= 100 else 1}f}"
 

@@ -1,5 +1,5 @@
 # Refer to an entry as @name, for example: gabormark score @plates @traffic --out @sightings
-version: 1
+version: 2
 
 archives:
   traffic:

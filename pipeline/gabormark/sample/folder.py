@@ -4,6 +4,7 @@ from datetime import datetime, timedelta
 from importlib.resources import files
 
 from gabormark.data import storage
+from gabormark.data.catalog.catalog import FILE_NAME as CATALOG_FILE
 from gabormark.data.labels.records import CORNERS, LabelledImage, LabelSet
 from gabormark.data.labels.write import labels_csv
 from gabormark.errors import GabormarkError, UsageError
@@ -13,7 +14,6 @@ from gabormark.sample.video import RATE, encoded, planned_passes, render_video
 _CAMERAS = ("north", "south")
 _START, _SPAN = datetime(2026, 3, 2), timedelta(days=2)
 _VIDEO_START, _FILE_SECONDS = datetime(2026, 3, 2, 8), 4
-_CATALOG = "data_catalog.yaml"
 
 
 def write_sample(
@@ -36,7 +36,7 @@ def write_sample(
     folder = storage.absolute(directory)
     catalog = files(__package__).joinpath("catalog.yaml").read_bytes()
     _refuse_to_overwrite(folder, catalog)
-    storage.write_bytes(storage.join(folder, _CATALOG), catalog)
+    storage.write_bytes(storage.join(folder, CATALOG_FILE), catalog)
     for stream, (name, count) in enumerate({"train": train, "test": test}.items(), 1):
         _write_labelled(folder, name, count, size, (seed, stream))
     _write_archive(storage.join(folder, "frames"), frames, size, seed)
@@ -47,10 +47,10 @@ def write_sample(
 
 def _refuse_to_overwrite(folder: str, catalog: bytes) -> None:
     """An earlier sample, known by its catalog, may be replaced. Anyone else's files may not."""
-    existing = storage.join(folder, _CATALOG)
+    existing = storage.join(folder, CATALOG_FILE)
     if storage.exists(existing) and storage.read_bytes(existing) == catalog:
         return
-    for name in (_CATALOG, "train.csv", "test.csv", "train", "test", "frames", "passes.csv", "video"):
+    for name in (CATALOG_FILE, "train.csv", "test.csv", "train", "test", "frames", "passes.csv", "video"):
         if storage.exists(storage.join(folder, name)):
             raise GabormarkError(f"{folder} already holds {name}. Write the sample to a new folder.")
 

@@ -10,6 +10,7 @@ from gabormark.sample.vehicle import Vehicle, paint_vehicle
 
 FRAME_SIZE = (960, 540)
 SMALLEST_FRAME = (128, 96)
+BOTH_LANES_WIDTH = 640  # pixels, from which a frame shows both lanes
 _PLACING_ATTEMPTS = 40
 _MARGIN = 8
 
@@ -62,7 +63,7 @@ def _place_traffic(painting: Painting, count: int, random: np.random.Generator) 
             break
         x, y = size * random.uniform((0.1, 0.42), (0.9, 0.85))
         plate = painting.unproject(x, y, height=random.uniform(0.45, 0.78))
-        if size[0] >= 640:
+        if size[0] >= BOTH_LANES_WIDTH:
             plate[0] = random.choice(LANES) + random.uniform(-0.45, 0.45)
         vehicle = Vehicle.with_plate_at(plate, random)
         corners = painting.project(vehicle.plate)
@@ -74,10 +75,8 @@ def _place_traffic(painting: Painting, count: int, random: np.random.Generator) 
 
 def _in_the_way(painting: Painting, one: Vehicle, other: Vehicle) -> bool:
     near, far = sorted((one, other), key=lambda vehicle: vehicle.position[1])
-    hull, plate = (
-        cv2.convexHull(painting.project(near.bounds).astype(np.float32)),
-        painting.project(far.plate),
-    )
+    hull = cv2.convexHull(painting.project(near.bounds).astype(np.float32))
+    plate = painting.project(far.plate)
     occludes = any(cv2.pointPolygonTest(hull, tuple(corner), False) >= 0 for corner in plate)
     return occludes or abs(one.position[0] - other.position[0]) < 2.2
 

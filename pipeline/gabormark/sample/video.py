@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from gabormark.sample.render import SampleFrame, through_lens
+from gabormark.sample.render import BOTH_LANES_WIDTH, SampleFrame, through_lens
 from gabormark.sample.scene import LANES, Painting, Pinhole, empty_road
 from gabormark.sample.vehicle import Vehicle, paint_vehicle
 
@@ -16,7 +16,6 @@ PASS_SECONDS = 3.0  # by when a vehicle that does not wait is far off
 _BELOW_VIEW, _STOP_LINE, _PARKED_AT, _HORIZON = 2.5, 11.5, 14.5, 70.0  # metres along the road
 _SPEED, _ACCELERATION = 7.0, 5.0
 _PLATE_HEIGHT, _NOISE = 0.62, 2.0
-_WIDE = 640  # pixels, from which a frame shows both lanes
 
 
 @dataclass(frozen=True)
@@ -53,7 +52,7 @@ def render_video(
         painting, plates = Painting(pinhole, empty_road(pinhole).copy()), []
         middle = painting.unproject(size[0] / 2, size[1] / 2, _PLATE_HEIGHT)[0]
         for each in sorted(passes, key=lambda each: -each.distance(index / rate)):
-            lane = LANES[(camera + (each.start is None)) % 2] if size[0] >= _WIDE else middle
+            lane = LANES[(camera + (each.start is None)) % 2] if size[0] >= BOTH_LANES_WIDTH else middle
             if _BELOW_VIEW <= (distance := each.distance(index / rate)) < _HORIZON:
                 random = np.random.default_rng(each.seed)
                 vehicle = Vehicle.with_plate_at(np.array([lane, distance, _PLATE_HEIGHT]), random)
@@ -69,7 +68,7 @@ def planned_passes(count: int, size: tuple[int, int], seed: tuple[int, ...]) -> 
     for number in range(count):
         passes.append(Pass((*seed, number), start, wait=1.0 if number == 1 else 0.0))
         start += 2.0 + 2 * passes[-1].wait
-    parked = [Pass((*seed, count), None)] if size[0] >= _WIDE else []
+    parked = [Pass((*seed, count), None)] if size[0] >= BOTH_LANES_WIDTH else []
     return passes + parked, int(start + PASS_SECONDS - 2.0)
 
 

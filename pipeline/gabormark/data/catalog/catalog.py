@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 VERSIONS = ("1", "2")  # 2 only added keys, so both are read alike.
 FILE_NAME = "data_catalog.yaml"
 CATALOG_VARIABLE = "GABORMARK_CATALOG"
+PER_CAMERA = ("regions", "ignore", "sizes")  # the keys of an archive that are given for each camera
 
 Section = Literal["archives", "labels", "models", "cubes", "results"]
 
@@ -187,7 +188,7 @@ def _explain(detail: "ErrorDetails", known: Iterable[str]) -> str:
         return f"`{key}` is not a key here. {suggest(key, known)}"
     if detail["type"].startswith("missing"):
         return f"`{key}` is missing. Add it."
-    if detail["type"] == "dict_type" and key in ("regions", "ignore", "sizes"):
+    if detail["type"] == "dict_type" and key in PER_CAMERA:
         return f'`{key}` is given for each camera. Write it under a camera\'s name, or under "*" for all.'
     if detail["type"] == "string_type":
         return f"`{key}` must be text. Put quotes around it."

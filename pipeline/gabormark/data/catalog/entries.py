@@ -1,7 +1,7 @@
 """What each kind of catalog entry may hold."""
 
 from datetime import datetime, timedelta
-from typing import Annotated, Any, Literal, Self
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from pydantic import (
@@ -17,6 +17,9 @@ from pydantic import (
 from gabormark.data.archive.listing import Polygon, Region
 from gabormark.data.archive.pattern import PathPattern
 from gabormark.data.archive.times import parse_duration
+
+if TYPE_CHECKING:
+    from gabormark.data.labels.records import LabelSet
 
 _SHAPES = "list boxes as [x_min, y_min, x_max, y_max], and polygons as [[x, y], [x, y], [x, y]]"
 
@@ -107,6 +110,13 @@ class LabelsEntry(PathEntry):
 
     images: PathText | None = None
     kind: str | None = None
+
+    def read(self, *, held_out: bool = False, boxes: bool = False, strict: bool = True) -> "LabelSet":
+        from gabormark.data.labels.read import read_labels  # Most uses of a catalog need none of its readers.
+
+        return read_labels(
+            self.path, images=self.images, kind=self.kind, held_out=held_out, boxes=boxes, strict=strict
+        )
 
 
 class ArchiveEntry(PathEntry):

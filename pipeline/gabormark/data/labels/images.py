@@ -40,9 +40,14 @@ def stem_of(name: str) -> str:
     return posixpath.splitext(name)[0] if name.lower().endswith(STILL_SUFFIXES) else name
 
 
+def stands_alone(name: str) -> bool:
+    """Whether a name is a whole location, which needs no folder."""
+    return name.startswith(("/", "s3://"))
+
+
 def inside(folder: str, name: str) -> str:
     """The location of a name that starts from a folder, unless it is a location already."""
-    return storage.absolute(name if _stands_alone(name) else storage.join(folder, name))
+    return storage.absolute(name if stands_alone(name) else storage.join(folder, name))
 
 
 def path_ends(name: str) -> list[str]:
@@ -130,17 +135,13 @@ def _stem_key(name: str) -> str:
 
 
 def _places(name: str, folders: Sequence[str], given: bool) -> Iterator[tuple[str, int]]:
-    if _stands_alone(name) and not given:
+    if stands_alone(name) and not given:
         yield "", 0
     exact = len(folders) == 1 and not given and not is_foreign(name)
     for spelling in range(1 if exact else len(_spellings(name))):
         yield from ((folder, spelling) for folder in folders)
-    if _stands_alone(name) and given:
+    if stands_alone(name) and given:
         yield "", 0
-
-
-def _stands_alone(name: str) -> bool:
-    return name.startswith(("/", "s3://"))
 
 
 def _spellings(name: str) -> list[str]:

@@ -63,19 +63,20 @@ def nothing_labelled(location: str, causes: Sequence[str]) -> GabormarkError:
 
 def resemblance(objects: Sequence[Annotation]) -> Callable[[Annotation], bool]:
     """A test of whether an annotation is drawn as these objects are, and has their size and proportions."""
-    builds = np.array([_build(one) for one in objects])
-    least, most = builds.min(axis=0) / _ALIKE, builds.max(axis=0) * _ALIKE
+    known = np.array([_size_and_aspect(one) for one in objects])
+    least, most = known.min(axis=0) / _ALIKE, known.max(axis=0) * _ALIKE
     landmarks, are_outlines = {name for one in objects for name in one.points}, objects[0].is_outline
 
     def resembles(other: Annotation) -> bool:
         if not (other.around if are_outlines else landmarks & other.points.keys()):
             return False
-        return bool(np.all((least <= _build(other)) & (_build(other) <= most)))
+        theirs = _size_and_aspect(other)
+        return bool(np.all((least <= theirs) & (theirs <= most)))
 
     return resembles
 
 
-def _build(annotation: Annotation) -> np.ndarray:
+def _size_and_aspect(annotation: Annotation) -> np.ndarray:
     """The diagonal of its upright box, and that box's width over its height."""
     width, height = np.ptp(annotation.around or list(annotation.points.values()), axis=0) + 1
     return np.array([np.hypot(width, height), width / height])

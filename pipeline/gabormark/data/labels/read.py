@@ -52,7 +52,7 @@ def read_labels(
     the labels, and not raised, and so are notes, which are otherwise logged.
     """
     location = storage.absolute(location)
-    is_file = _is_file(location)
+    is_file = storage.is_file(location)
     draft = Draft(storage.parent(location) if is_file else location, images and storage.absolute(images))
     read = _read_file if is_file else _read_folder
     read(draft, location, held_out)
@@ -68,14 +68,6 @@ def read_labels(
     for note in labels.notes if strict else ():
         _log.warning("Note on %s: %s.", location, note)
     return labels
-
-
-def _is_file(location: str) -> bool:
-    try:
-        storage.describe(location)
-    except storage.NotFound:
-        return False
-    return True
 
 
 def _read_file(draft: Draft, location: str, held_out: bool) -> None:

@@ -60,6 +60,14 @@ def exists(location: str) -> bool:
     return _backend(location).exists(location)
 
 
+def is_file(location: str) -> bool:
+    try:
+        describe(location)
+    except NotFound:
+        return False
+    return True
+
+
 def describe(location: str) -> File:
     """One file's size and age. A folder is `NotFound`."""
     return _backend(location).describe(location)

@@ -12,7 +12,7 @@ from gabormark.data.results.results import Results
 from gabormark.report.health.activity import activities, newest_frame
 from gabormark.report.health.counts import EPOCH, SLOT, read_counts
 from gabormark.report.health.signs import find_sign, is_quiet_day
-from gabormark.report.text import counted
+from gabormark.report.text import camera_name, counted
 
 HISTORY = timedelta(days=23)  # A day to judge, and three earlier ones of the same weekday.
 _UNKNOWN_DELAY = timedelta(days=1)
@@ -28,7 +28,7 @@ class Trouble:
     message: str
 
     def __str__(self) -> str:
-        return f"{self.camera or '(unknown)'}: {self.message}"
+        return f"{camera_name(self.camera)}: {self.message}"
 
 
 @dataclass(frozen=True)

@@ -5,6 +5,7 @@ from collections import defaultdict
 from typing import Any
 from urllib.parse import parse_qs, unquote, urlsplit
 
+from gabormark.data.archive.source import STILL_EXTENSIONS
 from gabormark.data.labels import annotations as draw
 from gabormark.data.labels.annotations import PLAIN_KIND, Annotation, Drawing, Keypoint, Point
 from gabormark.data.labels.draft import Draft, stated
@@ -12,7 +13,7 @@ from gabormark.data.labels.formats.documents import Parsed, at_place, validated
 from gabormark.data.labels.grouping import grouped
 from gabormark.errors import GabormarkError
 
-_IMAGE_FILE = re.compile(r"\.(jpe?g|png|tiff?|webp|bmp|pgm)($|\?)", re.IGNORECASE)
+_IMAGE_FILE = re.compile(rf"\.({'|'.join(STILL_EXTENSIONS)})($|\?)", re.IGNORECASE)
 _OTHER_REGIONS = ("ellipse", "brush", "bitmask", "magicwand", "vector")
 
 

@@ -35,10 +35,8 @@ def read_labelme(draft: Draft, document: Any, location: str) -> None:
 
 
 def _drawing(shape: _Shape) -> Drawing:
-    tool, points = (
-        folded(shape.shape_type or "polygon"),
-        [draw.from_corner(*position) for position in shape.points],
-    )
+    tool = folded(shape.shape_type or "polygon")
+    points = [draw.from_corner(*position) for position in shape.points]
     match tool, points:
         case "point", [position]:
             return Keypoint(shape.label, position)

@@ -10,7 +10,7 @@ from typing import Any
 from gabormark.data import storage
 from gabormark.data.archive.listing import files_in
 from gabormark.data.labels.formats.documents import Parsed, read_text, validated
-from gabormark.data.labels.images import STILL_SUFFIXES, inside, path_ends, stem_of, tidy
+from gabormark.data.labels.images import STILL_SUFFIXES, inside, path_ends, stands_alone, stem_of, tidy
 from gabormark.data.labels.splits import of_split
 from gabormark.data.yaml_file import read_yaml
 from gabormark.errors import GabormarkError
@@ -161,7 +161,7 @@ def _entry(entry: str, bases: list[str]) -> tuple[list[str], list[str]]:
 def _resolved(path: str, bases: list[str]) -> str | None:
     """A path of the file may start anywhere, even on another machine, so leading folders are dropped."""
     path = tidy(path)
-    candidates = [path] if path.startswith(("/", "s3://")) else []
+    candidates = [path] if stands_alone(path) else []
     for location in (inside(base, end) for end in (*candidates, *path_ends(path)) for base in bases):
         if storage.exists(location) or storage.exists(swap_folder(location, "images", "labels")):
             return location
