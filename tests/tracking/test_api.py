@@ -6,6 +6,7 @@ from collections import Counter
 import numpy as np
 import pyarrow.parquet as pq
 import pytest
+from threadpoolctl import threadpool_limits
 
 import gabormark
 from gabormark.locator import Locator
@@ -28,7 +29,8 @@ def pictures():
 
 def test_a_video_file_gives_the_rows_of_score(locator, pictures, ready_model, scheduler, tmp_path):
     (path := tmp_path / "gate.mp4").write_bytes(encoded(pictures, 25))
-    footage = locator.track(path)
+    with threadpool_limits(1):  # as on a worker, since the order of BLAS's sums decides their last bits
+        footage = locator.track(path)
     gabormark.score(ready_model, path, tmp_path / "results", scheduler=scheduler)
 
     assert sorted(footage.tracks["moving"].to_pylist()) == [False, True]
