@@ -139,12 +139,16 @@ def test_a_missing_scheduler_is_a_fault_that_may_pass():
         pass
 
 
-def test_a_local_cluster_stays_on_loopback_and_replaces_a_dead_worker():
+def test_a_local_cluster_stays_on_loopback_admits_no_other_client_and_replaces_a_dead_worker():
     before = set(psutil.Process().children())
     with open_cluster(workers=1) as local:
         [worker] = set(psutil.Process().children()) - before
         sockets = [*worker.net_connections(), *psutil.Process().net_connections()]
         assert {each.laddr.ip for each in sockets if each.status == "LISTEN"} == {"127.0.0.1"}
+        address = local._client.scheduler.address.replace("tls:", "tcp:")
+        impatient = dask.config.set({"distributed.comm.timeouts.connect": "0.2s"})
+        with impatient, pytest.raises(SchedulerUnavailable), open_cluster(scheduler=address):
+            pass
         worker.kill()
         assert list(local.map(abs, [-1, -2, -3], description="Testing")) == [1, 2, 3]
     assert set(psutil.Process().children()) <= before

@@ -1,6 +1,7 @@
 """Fan work out on Dask: a local cluster, or one that is already running."""
 
 import logging
+import pickle
 import queue
 import time
 import uuid
@@ -223,18 +224,23 @@ def _local_cluster(count: int) -> Iterator[Cluster]:
         processes = WorkerProcesses(count)
         stack.callback(processes.close)
         import dask
-        from distributed import Client, Scheduler, SpecCluster
+        from distributed import Client, Scheduler, Security, SpecCluster
 
         # `silence_logs` reaches only Dask's own handler, which it does not add where logging is set up.
         stack.enter_context(_silenced("distributed"))
+        security = Security.temporary()  # or else any user of this machine could run code on the workers
         options = {"host": "127.0.0.1", "port": 0, "dashboard": False, "dashboard_address": "127.0.0.1:0"}
         with dask.config.set(QUIET | {"distributed.scheduler.work-stealing-interval": "100ms"}):
             local = SpecCluster(
-                scheduler={"cls": Scheduler, "options": options}, silence_logs=logging.CRITICAL
+                scheduler={"cls": Scheduler, "options": options | {"protocol": "tls", "security": security}},
+                security=security,
+                silence_logs=logging.CRITICAL,
             )
             stack.enter_context(local)
-            processes.connect(local.scheduler_address)
-            client = stack.enter_context(Client(local.scheduler_address, set_as_default=False))
+            processes.connect(pickle.dumps((local.scheduler_address, security)))
+            client = stack.enter_context(
+                Client(local.scheduler_address, security=security, set_as_default=False)
+            )
         stack.callback(processes.close)  # first, so that the scheduler has no busy worker to wait for
         while len(local.scheduler.workers) < count:
             processes.check()

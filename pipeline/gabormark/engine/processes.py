@@ -7,6 +7,7 @@ again in each. `SubprocessCluster` leaves its processes running when the client 
 import asyncio
 import logging
 import os
+import pickle
 import subprocess
 import sys
 import threading
@@ -34,7 +35,6 @@ QUIET = {
     "distributed.diagnostics.nvml": False,
     "distributed.scheduler.http.routes": [],
     "distributed.worker.http.routes": [],
-    "distributed.comm.require-encryption": False,
 }
 
 
@@ -73,9 +73,10 @@ class WorkerProcesses:
         self._closed = False
         self._broken = False
 
-    def connect(self, address: str) -> None:
+    def connect(self, invitation: bytes) -> None:
+        """`invitation` is the scheduler's address and its `Security`, pickled."""
         for slot in range(len(self._processes)):
-            threading.Thread(target=self._keep_alive, args=(slot, address), daemon=True).start()
+            threading.Thread(target=self._keep_alive, args=(slot, invitation), daemon=True).start()
 
     def check(self) -> None:
         if self._broken:
@@ -87,14 +88,14 @@ class WorkerProcesses:
             for process in self._processes:
                 stop_python(process)
 
-    def _keep_alive(self, slot: int, address: str) -> None:
+    def _keep_alive(self, slot: int, invitation: bytes) -> None:
         failed_starts = 0
         while failed_starts < FAILED_STARTS_ALLOWED:
             process = self._processes[slot]
             assert process.stdin and process.stdout
             connected = False
             with suppress(OSError, ValueError):
-                os.write(process.stdin.fileno(), f"{address}\n".encode())
+                os.write(process.stdin.fileno(), invitation)
                 connected = bool(os.read(process.stdout.fileno(), 1))
             process.wait()
             failed_starts = 0 if connected else failed_starts + 1
@@ -115,7 +116,10 @@ def serve() -> None:
 
     logging.getLogger("distributed").setLevel(logging.CRITICAL)
     dask.config.set(QUIET)
-    address = sys.stdin.readline().strip()
+    try:
+        address, security = pickle.load(sys.stdin.buffer)
+    except EOFError:
+        os._exit(0)
 
     def end_with_parent() -> None:
         os.read(0, 1)
@@ -124,6 +128,7 @@ def serve() -> None:
     async def work() -> None:
         async with Worker(
             address,
+            security=security,
             nthreads=1,
             memory_limit=0,
             host="127.0.0.1",
@@ -133,7 +138,6 @@ def serve() -> None:
             os.write(parent, b"+")
             await worker.finished()
 
-    if address:
-        threading.Thread(target=end_with_parent, daemon=True).start()
-        asyncio.run(work())
+    threading.Thread(target=end_with_parent, daemon=True).start()
+    asyncio.run(work())
     os._exit(0)
