@@ -17,6 +17,8 @@ _SHARP_RADII = 45.0, 65.0  # pixels, at which the finest filters still have all 
 _SMALL_RADII = 15.0, 50.0
 _WARP_SPACING = 0.7  # radii
 _OTHER_SURROUNDS, _OWN_GAIN, _CUT = 0.4, 0.4, 0.12  # shares of the degraded copies
+_RECESSED, _FADED, _HARSH = 0.4, 0.5, 0.4  # shares of the transplanted copies
+_DEEPEST_RECESS = 0.45  # radii on each side
 _BARE, _GRATED = 0.45, 0.25  # shares of the erased copies
 _MOST_CUT = 0.3  # of the object's extent
 _LEAST_DETAIL = 0.35  # inside an object, as a share of that at its outline, for it to be erased
@@ -29,6 +31,7 @@ class Kind(IntEnum):
     DEGRADED = 3
     REVERSED = 4  # degraded, with light for dark
     ERASED = 5  # degraded, and without its inside or its outline: no longer the object
+    TRANSPLANTED = 6  # into other surroundings, and mildly degraded
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,7 +57,7 @@ def make_copy(
 
     There is no erased copy of an object that is blank inside.
     """
-    low, high = _SHARP_RADII if kind in (Kind.WARPED, Kind.OCCLUDED) else _SMALL_RADII
+    low, high = _SHARP_RADII if kind in (Kind.WARPED, Kind.OCCLUDED, Kind.TRANSPLANTED) else _SMALL_RADII
     step = max(1.0, abs(pose) / np.exp(random.uniform(np.log(low), np.log(high))))
     margin = _SURROUNDINGS * abs(pose) * (1 + 1j)
     corner = complex(outline.real.min(), outline.imag.min()) - margin
@@ -68,7 +71,10 @@ def make_copy(
 
     if kind == Kind.OCCLUDED:
         return _occluded(copy, elsewhere(), random)
-    if kind == Kind.WARPED:
+    if kind == Kind.TRANSPLANTED:
+        other = _recess(grey, outline, radius, random) if random.random() < _RECESSED else elsewhere()
+        copy = replace(copy, grey=_transplanted(grey, other, outline, radius, random))
+    if kind in (Kind.WARPED, Kind.TRANSPLANTED):
         copy = _warped(copy, warp, random)
         return replace(copy, grey=degraded(copy.grey, radius, random, mild=True))
     if kind == Kind.ERASED and not _erase(grey, outline, radius, elsewhere(), random):
@@ -96,6 +102,35 @@ def make_copy(
     copy = _warped(copy, warp, random) if random.random() < 0.5 else copy
     copy = replace(copy, grey=degraded(copy.grey, radius, random))
     return _cut(copy, random) if random.random() < _CUT else copy
+
+
+def _transplanted(
+    grey: np.ndarray, other: np.ndarray, outline: np.ndarray, radius: float, random: np.random.Generator
+) -> np.ndarray:
+    """The object, cut out closely, on the `other` picture. Often that has more contrast than the object."""
+    if random.random() < _FADED:
+        gain = random.uniform(0.25, 0.9)
+        grey = cv2.convertScaleAbs(
+            grey, alpha=gain, beta=(1 - gain) * random.choice([0, random.uniform(0, 255)])
+        )
+    if random.random() < _HARSH:
+        other = cv2.equalizeHist(other if random.random() < 0.5 else ~other)
+    margin, softness = radius * random.uniform([-0.02, 0], 0.04)
+    return _blend(other, grey, _mask(grey.shape, outline, margin, softness))
+
+
+def _recess(grey: np.ndarray, outline: np.ndarray, radius: float, random: np.random.Generator) -> np.ndarray:
+    """The object's own surroundings, stretched away from it, with a flat grey in its place."""
+    level = np.quantile(grey[::4, ::4], random.random()) if random.random() < 0.6 else random.uniform(0, 255)
+    emptied = _blend(
+        grey, np.full_like(grey, level), _mask(grey.shape, outline, 0.03 * radius, 0.02 * radius)
+    )
+    corners = as_points(outline)
+    low, high = corners.min(axis=0), corners.max(axis=0)
+    before, after = radius * _DEEPEST_RECESS * random.random((2, 2)) ** 2
+    stretch = (high - low + before + after) / (high - low)
+    matrix = np.column_stack([np.diag(stretch), low - before - stretch * low])
+    return cv2.warpAffine(emptied, matrix, grey.shape[::-1], None, cv2.INTER_LINEAR, cv2.BORDER_REPLICATE)
 
 
 def _lightened(grey: np.ndarray, random: np.random.Generator) -> np.ndarray:

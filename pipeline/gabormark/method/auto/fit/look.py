@@ -20,13 +20,15 @@ from gabormark.method.models.settings import ObjectSettings
 from gabormark.method.models.workspace import Workspace
 
 # How many views each part learns from, and the share of each kind of copy among them.
-_REGRESSION_VIEWS = 12_000  # unless that is under 2 or over 300 of each object
-_REGRESSION = {Kind.OCCLUDED: 0.1, Kind.DEGRADED: 0.13, Kind.REVERSED: 0.04}  # the rest are plain or warped
-_WARPED_OBJECTS = 30  # warped copies count as this many more, so they matter where labels are few
+_REGRESSION_VIEWS = 12_000  # unless that is under 2 or over 600 of each object
+_REGRESSION = {Kind.OCCLUDED: 0.1, Kind.DEGRADED: 0.13, Kind.REVERSED: 0.04}
+# The rest are sharp. Among them, these copies count as so many more objects, and matter if labels are few.
+_AS_OBJECTS = {Kind.WARPED: 20, Kind.TRANSPLANTED: 40}
 _CLASSIFIER_VIEWS = 2400
 _CLASSIFIER = {
-    Kind.PLAIN: 0.42,
-    Kind.WARPED: 0.15,
+    Kind.PLAIN: 0.32,
+    Kind.WARPED: 0.1,
+    Kind.TRANSPLANTED: 0.15,
     Kind.OCCLUDED: 0.08,
     Kind.DEGRADED: 0.27,
     Kind.REVERSED: 0.08,
@@ -35,8 +37,9 @@ _APPEARANCE = {Kind.PLAIN: 0.85, Kind.DEGRADED: 0.15}
 _VISIBILITY = {Kind.PLAIN: 0.1, Kind.WARPED: 0.1, Kind.DEGRADED: 0.15, Kind.OCCLUDED: 0.65}
 _NETWORK_VIEWS = 18_000
 _NETWORK = {
-    Kind.PLAIN: 0.1,
-    Kind.WARPED: 0.1,
+    Kind.PLAIN: 0.09,
+    Kind.WARPED: 0.06,
+    Kind.TRANSPLANTED: 0.07,
     Kind.OCCLUDED: 0.05,
     Kind.DEGRADED: 0.33,
     Kind.REVERSED: 0.1,
@@ -60,9 +63,10 @@ def fit_look(
     descriptors = stage_descriptors(layout, settings, window.contrast_floor)
     mirror, twin = helpful_mirrors(objects, regression, descriptors[len(descriptors) // 2], effort)
     twin = twin if rotation <= _MIRRORS_UP_TO else None
-    count = int(np.clip(effort * _REGRESSION_VIEWS, 2 * objects.count, 300 * objects.count))
-    sharp, warped = 1 - sum(_REGRESSION.values()), _WARPED_OBJECTS / (_WARPED_OBJECTS + objects.count)
-    shares = {Kind.PLAIN: sharp * (1 - warped), Kind.WARPED: sharp * warped} | _REGRESSION
+    count = int(np.clip(effort * _REGRESSION_VIEWS, 2 * objects.count, 600 * objects.count))
+    sharp = {Kind.PLAIN: objects.count} | _AS_OBJECTS
+    each = (1 - sum(_REGRESSION.values())) / sum(sharp.values())
+    shares = {kind: each * own for kind, own in sharp.items()} | _REGRESSION
     stages = regression.cascade(descriptors, objects.views(count, mirror, shares), random)
     scenes = scene_batches(objects.batches, effort, _CLASSIFIER[Kind.REVERSED], random)
     views = objects.views(samples, twin, _CLASSIFIER)

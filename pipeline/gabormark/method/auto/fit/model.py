@@ -39,7 +39,8 @@ from gabormark.method.shapes.symmetry import other_hand
 FEWEST_OBJECTS = 5
 
 _COPIES = {
-    Kind.WARPED: 1600,
+    Kind.WARPED: 1200,
+    Kind.TRANSPLANTED: 2400,
     Kind.OCCLUDED: 2000,
     Kind.DEGRADED: 3200,
     Kind.REVERSED: 1000,
