@@ -73,6 +73,9 @@ class ZarrShelf:
         with storage.explained("read", self.location):
             return np.asarray(zarr.open_array(store, path=name, mode="r", zarr_format=3)[...])
 
+    def remove(self, folder: str) -> None:
+        storage.delete_folder(storage.join(self.location, folder))
+
 
 def _is_empty_folder(location: str) -> bool:
     try:

@@ -30,6 +30,7 @@ class Shelf(Protocol):
 
     def put(self, name: str, array: np.ndarray) -> None: ...
     def get(self, name: str) -> np.ndarray: ...
+    def remove(self, folder: str) -> None: ...
 
 
 class Workspace(Protocol):
@@ -61,6 +62,10 @@ class MemoryShelf:
 
     def get(self, name: str) -> np.ndarray:
         return self.arrays[name].copy()
+
+    def remove(self, folder: str) -> None:
+        for name in [name for name in self.arrays if name.startswith(f"{folder}/")]:
+            del self.arrays[name]
 
 
 @dataclass(frozen=True)

@@ -4,9 +4,12 @@ Each stage is fitted once for all the data and once without each fold. A view mo
 the model that never saw it, so every stage learns from the errors that its predecessor really makes.
 """
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from functools import reduce
+from itertools import count
+from operator import iadd
 
 import numpy as np
 
@@ -32,6 +35,9 @@ _NEAR_PROBES = 5
 _FEWEST_PROBES = 12
 _FEWER_ORIENTATIONS = 4
 _COARSEST_WAVELENGTH = 0.5
+_PRODUCTS = "triangle", "wanted"
+
+_Pull = tuple[Augmented, np.ndarray, np.ndarray]  # views, their shapes, and where those should go
 
 
 def stage_descriptors(layout: Layout, settings: ObjectSettings, contrast_floor: float) -> list[Descriptor]:
@@ -69,6 +75,7 @@ class Regression:
     folds: int
     objects: int
     workspace: Workspace
+    _fitted: Iterator[int] = field(default_factory=count)
 
     def cascade(
         self, descriptors: Sequence[Descriptor], views: Sequence[Augmented], random: np.random.Generator
@@ -98,19 +105,22 @@ class Regression:
         shapes: Sequence[np.ndarray],
         targets: Sequence[np.ndarray],
     ) -> list[Stage]:
-        jobs = list(zip(views, shapes, targets, strict=True))
-        arguments = descriptor, self.workspace.shelf
-        sums: dict[int, np.ndarray] = {}
-        for part, products in zip(
-            views, self.workspace.map(_products, jobs, *arguments, description="Refining"), strict=True
-        ):
-            sums[part.fold] = sums[part.fold] + products if part.fold in sums else products
-        total = reduce(np.add, sums.values())
+        """The sums are large, so they go from worker to worker by the shelf."""
+        shelf, prefix = self.workspace.shelf, f"products/{views[0].batch}-{next(self._fitted)}"
+        by_fold: dict[str, list[_Pull]] = defaultdict(list)
+        for pull in zip(views, shapes, targets, strict=True):
+            by_fold[f"{prefix}/{pull[0].fold}"].append(pull)
+        names = list(
+            self.workspace.map(_sum_products, by_fold.items(), descriptor, shelf, description="Refining")
+        )
         # A fold that holds every object cannot be left out.
-        parts = [
-            total - sums[fold] if fold in sums and len(sums) > 1 else total for fold in range(self.folds)
+        learned = [
+            [name for name in names if name != f"{prefix}/{fold}"] or names for fold in range(self.folds + 1)
         ]
-        return [Stage(descriptor, self._solve(products, descriptor)) for products in [*parts, total]]
+        ridge = max(_RIDGE * (100 / self.objects) ** 0.75, _LEAST_RIDGE)
+        moves = list(self.workspace.map(_solve, learned, descriptor, ridge, shelf, description="Refining"))
+        shelf.remove(prefix)
+        return [Stage(descriptor, own) for own in moves]
 
     def advance(
         self, stage: Sequence[Stage], views: Sequence[Augmented], shapes: Sequence[np.ndarray], times: int = 1
@@ -118,20 +128,20 @@ class Regression:
         jobs = [(part, own, stage[part.fold]) for part, own in zip(views, shapes, strict=True)]
         return list(self.workspace.map(_advance, jobs, times, self.workspace.shelf, description="Refining"))
 
-    def _solve(self, products: np.ndarray, descriptor: Descriptor) -> np.ndarray:
-        """A fine stage moves each landmark mostly by the jets near it, which few labels can still teach."""
-        size, ridge = descriptor.size, max(_RIDGE * (100 / self.objects) ** 0.75, _LEAST_RIDGE)
-        gram, wanted = products[:, :size].copy(), products[:, size:]
-        gram[np.diag_indices(size - 1)] += ridge * gram[-1, -1]
-        moves = np.zeros(wanted.T.shape, np.float32)
-        local = _LOCAL_SHARE if descriptor.stencil.wavelengths[0] < _LOCAL_BELOW else 0.0
-        for landmark in range(self.layout.landmarks if local else 0):
-            near, rows = (
-                near_features(descriptor, landmark, _NEAR_PROBES),
-                slice(2 * landmark, 2 * landmark + 2),
-            )
-            moves[rows, near] = local * _solved(gram[np.ix_(near, near)], wanted[near, rows])
-        return moves + (1 - local) * _solved(gram, wanted)
+
+def _solve(names: list[str], descriptor: Descriptor, ridge: float, shelf: Shelf) -> np.ndarray:
+    """A fine stage moves each landmark mostly by the jets near it, which few labels can still teach."""
+    from scipy.linalg.lapack import stpttr
+
+    triangle, wanted = (reduce(iadd, (shelf.get(f"{name}/{part}") for name in names)) for part in _PRODUCTS)
+    size, gram = descriptor.size, stpttr(descriptor.size, triangle, uplo="L")[0].T
+    gram[np.diag_indices(size - 1)] += ridge * gram[-1, -1]
+    moves = np.zeros(wanted.T.shape, np.float32)
+    local = _LOCAL_SHARE if descriptor.stencil.wavelengths[0] < _LOCAL_BELOW else 0.0
+    for landmark in range(descriptor.layout.landmarks if local else 0):
+        near, rows = near_features(descriptor, landmark, _NEAR_PROBES), slice(2 * landmark, 2 * landmark + 2)
+        moves[rows, near] = local * _solved(gram[np.ix_(near, near)], wanted[near, rows])
+    return moves + (1 - local) * _solved(gram, wanted)
 
 
 def _solved(gram: np.ndarray, wanted: np.ndarray) -> np.ndarray:
@@ -156,14 +166,22 @@ def _clipped(errors: np.ndarray, medians: float) -> np.ndarray:
     return errors * np.minimum(1, medians * np.median(lengths, axis=0) / lengths)
 
 
-def _products(
-    job: tuple[Augmented, np.ndarray, np.ndarray], descriptor: Descriptor, shelf: Shelf
-) -> np.ndarray:
-    """The features' products with themselves, and with the landmarks' corrections."""
-    views, shapes, targets = job
-    features, poses = descriptor(views.into(read_crops(shelf, views.batch)), shapes)
-    corrections = ((targets - shapes)[:, : descriptor.layout.landmarks] / poses[:, None]).view(np.float32)
-    return np.concatenate([features.T @ features, features.T @ corrections], axis=1)
+def _sum_products(job: tuple[str, list[_Pull]], descriptor: Descriptor, shelf: Shelf) -> str:
+    """Shelve one triangle of the features' products with themselves, and those with the landmarks' corrections."""
+    from scipy.linalg.blas import ssyrk
+    from scipy.linalg.lapack import strttp
+
+    (name, pulls), landmarks = job, descriptor.layout.landmarks
+    gram, wanted = (
+        np.zeros((descriptor.size, side), np.float32) for side in (descriptor.size, 2 * landmarks)
+    )
+    for views, shapes, targets in pulls:
+        features, poses = descriptor(views.into(read_crops(shelf, views.batch)), shapes)
+        ssyrk(1, features.T, beta=1, c=gram.T, lower=True, overwrite_c=True)
+        wanted += features.T @ ((targets - shapes)[:, :landmarks] / poses[:, None]).view(np.float32)
+    for part, values in zip(_PRODUCTS, (strttp(gram.T, uplo="L")[0], wanted), strict=True):
+        shelf.put(f"{name}/{part}", values)
+    return name
 
 
 def _advance(job: tuple[Augmented, np.ndarray, Stage], times: int, shelf: Shelf) -> np.ndarray:

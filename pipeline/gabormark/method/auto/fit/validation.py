@@ -71,20 +71,23 @@ def search_held_out(
 
 def calibrate(validation: Validation) -> Calibration:
     """Platt's method, on each object found and on each frame's best false alarm."""
-    from sklearn.linear_model import LogisticRegression
+    from scipy.optimize import minimize
 
     searched = [*validation.plain, *validation.degraded]
     right = _objects_scores(searched)
     if not len(right):
         return Calibration()
     wrong = np.array([*_false_alarms(searched, lookalike_score(validation.plain)), *validation.in_clutter])
-    scores = np.concatenate([right, wrong])
+    scores = np.concatenate([right, wrong], dtype=float)
     targets = np.repeat([(len(right) + 1) / (len(right) + 2), 1 / (len(wrong) + 2)], [len(right), len(wrong)])
-    fit = LogisticRegression(C=1e4).fit(
-        np.tile(scores, 2)[:, None], np.repeat([1, 0], len(scores)), np.concatenate([targets, 1 - targets])
-    )
-    slope = float(np.clip(fit.coef_[0, 0], *_SLOPES))
-    even = float(np.clip(-fit.intercept_[0] / max(fit.coef_[0, 0], 1e-6), *_EVEN_ODDS))
+
+    def cross_entropy(line: np.ndarray) -> float:
+        odds = line[0] * scores + line[1]
+        return float(np.mean(np.logaddexp(0, odds) - targets * odds))
+
+    slope, intercept = minimize(cross_entropy, [1.0, 0.0]).x
+    even = float(np.clip(-intercept / max(slope, 1e-6), *_EVEN_ODDS))
+    slope = float(np.clip(slope, *_SLOPES))
     return Calibration(slope, -slope * even)
 
 
