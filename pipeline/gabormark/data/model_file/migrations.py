@@ -32,7 +32,7 @@ _ADDED_TO_1: dict[str, Document] = {
         "kind": "detector",
         "network": None,
         "restarts": {"kind": "restarts", "doubtful": [-5.0, 15.0], "promising": -1e9, "most": 3}
-        | {"shifts": [0.0, 0.0, 0.0, 0.2, -0.2], "sizes": [1.0, 1.15, 0.87, 1.0, 1.0]},
+        | {"confirmed": 0.0, "shifts": [0.0, 0.0, 0.0, 0.2, -0.2], "sizes": [1.0, 1.15, 0.87, 1.0, 1.0]},
         "suppression": {"kind": "suppression", "most_voters": 16, "temperature": 2.5}
         | {"agreement": 0.15, "runners_up_apart": 0.2},
     },

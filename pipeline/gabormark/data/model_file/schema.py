@@ -86,7 +86,7 @@ KINDS = {
         "reach energy_mix magnitude_gain slope_gain slope_floor",
     ),
     "layout": _kind(layout.Layout, "mean carry probes"),
-    "restarts": _kind(detector.Restarts, "doubtful promising most shifts sizes"),
+    "restarts": _kind(detector.Restarts, "doubtful promising confirmed most shifts sizes"),
     "suppression": _kind(suppression.Suppression, "most_voters temperature agreement runners_up_apart"),
     "rivalry": _kind(suppression.Rivalry, "twins_apart whole"),
     "appearance": _kind(appearance.Appearance, "stencil mixtures background"),

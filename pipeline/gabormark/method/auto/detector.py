@@ -38,21 +38,27 @@ class Restarts:
     """A shape that started far off may have stopped short, so refining starts again at and around it.
 
     This is done for the `most` best places whose linear score lies in the `doubtful` range, and whose full
-    score is above `promising`. Each new start is moved along the object by one of `shifts`, in radii, and
-    enlarged by the matching one of `sizes`.
+    score is above `promising`, unless another shape has ended within `confirmed` radii at every point. Each
+    new start is moved along the object by one of `shifts`, in radii, and enlarged by one of `sizes`.
     """
 
-    doubtful: tuple[float, float] = (-6.0, 17.0)
+    doubtful: tuple[float, float] = (-6.0, 30.0)
     promising: float = -1.0
+    confirmed: float = 0.05
     most: int = 2
     shifts: tuple[float, ...] = (0.0, 0.0, 0.0, 0.2, -0.2)
     sizes: tuple[float, ...] = (1.0, 1.15, 0.87, 1.0, 1.0)
 
-    def doubtful_among(self, places: np.ndarray, linear_scores: np.ndarray, scores: np.ndarray) -> list[int]:
-        low, high = self.doubtful
-        return places[(low < linear_scores) & (linear_scores < high) & (scores > self.promising)][
-            : self.most
-        ].tolist()
+    def doubtful_among(self, refined: _Refined, best: np.ndarray, scores: np.ndarray) -> list[int]:
+        """`best` indexes each place's best shape, and `scores` are their full scores."""
+        (low, high), shapes = self.doubtful, refined.shapes
+        doubtful = [
+            index
+            for index in best[scores > self.promising].tolist()
+            if low < refined.scores[index] < high
+            and (abs(shapes - shapes[index]).max(axis=1) < self.confirmed * shapes[index].std()).sum() < 2
+        ]
+        return doubtful[: self.most]
 
 
 @dataclass(frozen=True)
@@ -111,7 +117,7 @@ class Detector:
         refined = self._refine(view, tried, proposals.scores, len(tried), _KEPT_FOR_FEWEST * fewest)
         shapes, best = self._places(refined, least_score, fewest)
         scores = self._scores(view, shapes, refined.scores[best])
-        if doubtful := self.restarts.doubtful_among(best, refined.scores[best], scores):
+        if doubtful := self.restarts.doubtful_among(refined, best, scores):
             refined = self._restart(view, refined, doubtful, len(tried))
             shapes, best = self._places(refined, least_score, fewest)
             scores = self._scores(view, shapes, refined.scores[best])
