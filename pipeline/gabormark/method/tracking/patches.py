@@ -6,10 +6,13 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
+from gabormark.method.gabor.compiled import compiled
+
 _SAMPLES = 400  # in a patch, about
 _MARGIN = 1.15
 _LEAST_HALF_SIDE = 0.12  # in the object's sizes, for landmarks that lie on a line
 _STEPS, _SETTLED = 5, 0.08  # of alignment; and the move, in samples, that ends it
+_MOST_STEP = 0.1  # of size and of angle, at once
 _MOST_TURN = 0.35  # past such a change of size or angle, a match is by chance
 _BLURS = ((3, 3), (7, 1), (5, 5))  # in samples, across and down
 _THUMBNAIL = (24, 12)
@@ -45,21 +48,7 @@ class Patch:
 
     def aligned(self, grey: np.ndarray, start: Match) -> Match:
         """The best match near `start`, by inverse compositional Gauss-Newton (Baker and Matthews, 2004)."""
-        centre, turn, best = start.centre, start.turn, start._replace(correlation=-1.0)
-        for _ in range(_STEPS):
-            values = _unit(self._read(grey, centre, turn))
-            correlation = float(values @ self._values)
-            if correlation <= best.correlation:
-                break
-            best = Match(centre, turn, correlation)
-            x, y, growth, twist = (self._solver @ (values - correlation * self._values)).tolist()
-            if max(abs(complex(x, y)), abs(complex(growth, twist)) * max(self._shape) / 2) < _SETTLED:
-                break
-            turn /= complex(1 + min(max(growth, -0.1), 0.1), min(max(twist, -0.1), 0.1))
-            centre -= turn * self._step * complex(x, y)
-            if abs(turn - 1) > _MOST_TURN:
-                break
-        return best
+        return Match(*_align(grey, self._values, self._solver, self._step, start.centre, complex(start.turn)))
 
     def sought(self, grey: np.ndarray, start: Match, reach: float) -> Match:
         """The best match within `reach` pixels of `start`."""
@@ -74,9 +63,9 @@ class Patch:
 
     def correlation_but_for_blur(self, grey: np.ndarray, match: Match) -> float:
         """The best correlation with one of the two blurred. Another object gains nothing by that."""
-        pair = self._pixels, self._read(grey, match.centre, match.turn)
+        pair = self._values, self._read(grey, match.centre, match.turn)
         return max(
-            float(_unit(cv2.blur(one, kernel)) @ _unit(other))
+            cv2.matchTemplate(cv2.blur(one, kernel), other, cv2.TM_CCOEFF_NORMED).item()
             for one, other in (pair, pair[::-1])
             for kernel in _BLURS
         )
@@ -98,20 +87,22 @@ class Patch:
         return (across * down / pixels.size) ** 0.5 / (8 * (float(cv2.meanStdDev(pixels)[1][0, 0]) + 4))
 
     def _read(self, grey: np.ndarray, centre: complex, turn: complex) -> np.ndarray:
-        return _drawn(grey, centre, turn * self._step, turn * self._step * 1j, self._shape)
+        values = np.empty(self._shape[::-1], np.float32)
+        _read_unit(grey, centre, complex(turn * self._step), values)
+        return values
 
     @cached_property
     def _pixels(self) -> np.ndarray:
-        return self._read(self._grey, self.centre, 1)
+        return _drawn(self._grey, self.centre, self._step, self._step * 1j, self._shape)
 
     @cached_property
     def _values(self) -> np.ndarray:
-        return _unit(self._pixels)
+        return self._read(self._grey, self.centre, 1)
 
     @cached_property
     def _solver(self) -> np.ndarray:
         """From a change of the values to the shift, growth and twist that explain it: (4, samples)."""
-        values, (columns, rows) = self._values.reshape(self._pixels.shape), self._shape
+        values, (columns, rows) = self._values, self._shape
         across, down = (cv2.Sobel(values, -1, dx, 1 - dx, ksize=1, scale=0.5) for dx in (1, 0))
         x = np.arange(columns, dtype=np.float32) - (columns - 1) / 2
         y = np.arange(rows, dtype=np.float32)[:, None] - (rows - 1) / 2
@@ -143,8 +134,56 @@ def _drawn(
     return cv2.resize(fine, shape, interpolation=cv2.INTER_AREA)
 
 
-def _unit(pixels: np.ndarray) -> np.ndarray:
-    """Flattened, with a mean of 0 and a length of 1."""
-    mean, deviation = cv2.meanStdDev(pixels)
-    scale = 1 / max(deviation.item() * pixels.size**0.5, 1.0)
-    return (pixels.ravel() - np.float32(mean.item())) * np.float32(scale)
+@compiled
+def _read_unit(grey: np.ndarray, centre: complex, step: complex, values: np.ndarray) -> None:
+    """Fill a grid around `centre`, with a mean of 0 and a length of 1. Each value is from four places."""
+    (rows, columns), (height, width) = values.shape, grey.shape
+    corner = centre - step * complex(columns - 0.5, rows - 0.5) / 2
+    values[:] = 0
+    for row in range(2 * rows):
+        for column in range(2 * columns):
+            place = corner + step * complex(0.5 * column, 0.5 * row)
+            x, y = min(max(0.0, place.real), width - 1.0), min(max(0.0, place.imag), height - 1.0)
+            left, top = min(np.uint64(x), np.uint64(width - 1)), min(np.uint64(y), np.uint64(height - 1))
+            right, bottom = left + np.uint64(x < width - 1), top + np.uint64(y < height - 1)
+            above = grey[top, left] + (x - left) * (float(grey[top, right]) - grey[top, left])
+            beneath = grey[bottom, left] + (x - left) * (float(grey[bottom, right]) - grey[bottom, left])
+            values[row // 2, column // 2] += 0.25 * (above + (y - top) * (beneath - above))
+    flat, total, squares = values.reshape(-1), 0.0, 0.0
+    for value in flat:
+        total += value
+        squares += float(value) ** 2
+    scale = 1 / max(squares - total**2 / len(flat), 1.0) ** 0.5
+    for i in range(len(flat)):
+        flat[i] = (flat[i] - total / len(flat)) * scale
+
+
+@compiled
+def _align(
+    grey: np.ndarray, known: np.ndarray, solver: np.ndarray, step: float, centre: complex, turn: complex
+) -> tuple[complex, complex, float]:
+    values, change, best = np.empty_like(known), np.empty(4), (centre, turn, -1.0)
+    wanted, seen = known.reshape(-1), values.reshape(-1)
+    for _ in range(_STEPS):
+        _read_unit(grey, centre, turn * step, values)
+        correlation = 0.0
+        for i in range(len(seen)):
+            correlation += seen[i] * wanted[i]
+        if correlation <= best[2]:
+            break
+        best = centre, turn, correlation
+        for motion in range(4):
+            total = 0.0
+            for i in range(len(seen)):
+                total += solver[motion, i] * (seen[i] - correlation * wanted[i])
+            change[motion] = total
+        shift, growth, twist = complex(change[0], change[1]), change[2], change[3]
+        if max(abs(shift), abs(complex(growth, twist)) * max(known.shape) / 2) < _SETTLED:
+            break
+        turn /= complex(
+            1 + min(max(growth, -_MOST_STEP), _MOST_STEP), min(max(twist, -_MOST_STEP), _MOST_STEP)
+        )
+        centre -= turn * step * shift
+        if abs(turn - 1) > _MOST_TURN:
+            break
+    return best
