@@ -167,7 +167,7 @@ def _clipped(errors: np.ndarray, medians: float) -> np.ndarray:
 
 
 def _sum_products(job: tuple[str, list[_Pull]], descriptor: Descriptor, shelf: Shelf) -> str:
-    """Shelve one triangle of the features' products with themselves, and those with the landmarks' corrections."""
+    """Shelve a triangle of the features' Gram matrix, and their products with the landmarks' corrections."""
     from scipy.linalg.blas import ssyrk
     from scipy.linalg.lapack import strttp
 
