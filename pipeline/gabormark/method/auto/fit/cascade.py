@@ -8,7 +8,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import reduce
-from itertools import count
+from itertools import count, product
 from operator import iadd
 
 import numpy as np
@@ -29,9 +29,8 @@ _NOISES = 0.0, 0.6, 0.6, 0.5, 0.3, 0.2
 _RIDGE = 0.025  # for 100 objects
 _LEAST_RIDGE = 0.002
 _CLIPS = (np.inf, 3.0, 2.0, 1.5, 1.2, 1.0)  # in median errors: for the first stages, and then for the rest
-_LOCAL_SHARE = 0.7  # of a move that comes from the nearest probes alone,
+_LOCAL_SHARES = {2: 0.35, 5: 0.35}  # of a move, that come from so many of the nearest probes alone,
 _LOCAL_BELOW = 0.3  # in stages finer than this wavelength
-_NEAR_PROBES = 5
 _FEWEST_PROBES = 12
 _FEWER_ORIENTATIONS = 4
 _COARSEST_WAVELENGTH = 0.5
@@ -137,11 +136,11 @@ def _solve(names: list[str], descriptor: Descriptor, ridge: float, shelf: Shelf)
     size, gram = descriptor.size, stpttr(descriptor.size, triangle, uplo="L")[0].T
     gram[np.diag_indices(size - 1)] += ridge * gram[-1, -1]
     moves = np.zeros(wanted.T.shape, np.float32)
-    local = _LOCAL_SHARE if descriptor.stencil.wavelengths[0] < _LOCAL_BELOW else 0.0
-    for landmark in range(descriptor.layout.landmarks if local else 0):
-        near, rows = near_features(descriptor, landmark, _NEAR_PROBES), slice(2 * landmark, 2 * landmark + 2)
-        moves[rows, near] = local * _solved(gram[np.ix_(near, near)], wanted[near, rows])
-    return moves + (1 - local) * _solved(gram, wanted)
+    local = _LOCAL_SHARES if descriptor.stencil.wavelengths[0] < _LOCAL_BELOW else {}
+    for landmark, (probes, share) in product(range(descriptor.layout.landmarks), local.items()):
+        near, rows = near_features(descriptor, landmark, probes), slice(2 * landmark, 2 * landmark + 2)
+        moves[rows, near] += share * _solved(gram[np.ix_(near, near)], wanted[near, rows])
+    return moves + (1 - sum(local.values())) * _solved(gram, wanted)
 
 
 def _solved(gram: np.ndarray, wanted: np.ndarray) -> np.ndarray:

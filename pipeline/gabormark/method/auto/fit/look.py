@@ -23,7 +23,7 @@ from gabormark.method.models.workspace import Workspace
 _REGRESSION_VIEWS = 12_000  # unless that is under 2 or over 600 of each object
 _REGRESSION = {Kind.OCCLUDED: 0.1, Kind.DEGRADED: 0.13, Kind.REVERSED: 0.04}
 # The rest are sharp. Among them, these copies count as so many more objects, and matter if labels are few.
-_AS_OBJECTS = {Kind.WARPED: 20, Kind.TRANSPLANTED: 40}
+_AS_OBJECTS = {Kind.WARPED: 70, Kind.TRANSPLANTED: 50}
 _CLASSIFIER_VIEWS = 2400
 _CLASSIFIER = {
     Kind.PLAIN: 0.32,
