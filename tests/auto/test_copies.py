@@ -39,3 +39,22 @@ def test_an_object_that_is_blank_inside_is_never_taught_as_erased():
     card = cv2.rectangle(np.full((300, 400), 40, np.uint8), (140, 120), (260, 180), 230, cv2.FILLED)
     assert not any(copies(Kind.ERASED, card, SHAPE))
     assert all(copies(Kind.ERASED, cv2.putText(card, "AB12", (150, 165), 0, 1.3, 0, 4), SHAPE))
+
+
+def test_a_transplanted_object_keeps_its_inside_and_loses_its_surroundings():
+    grey = cv2.GaussianBlur(np.random.default_rng(1).integers(0, 256, (300, 400), np.uint8), (0, 0), 3)
+    grey = cv2.equalizeHist(grey)
+
+    def likeness(copy, offset):
+        """To the original, around a place that is `offset` pixels from the object's centre."""
+        step = SHAPE.std() / abs(copy.pose)
+        here, there = copy.shape.mean() + offset / step, SHAPE.mean() + offset
+        seen = cv2.resize(
+            cv2.getRectSubPix(copy.grey, (round(30 / step),) * 2, (here.real, here.imag)), (30, 30)
+        )
+        original = cv2.getRectSubPix(grey, (40, 40), (there.real, there.imag))
+        return cv2.matchTemplate(original, seen, cv2.TM_CCOEFF_NORMED).max()
+
+    made = copies(Kind.TRANSPLANTED, grey, SHAPE)
+    assert np.median([likeness(copy, 0) for copy in made]) > 0.8
+    assert np.median([likeness(copy, 85) for copy in made]) < 0.6

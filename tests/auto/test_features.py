@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 
 import gabormark
 from gabormark.method.auto.screen import DetectionWindow
-from gabormark.method.auto.sheets import Search, plan_sheets
+from gabormark.method.auto.sheets import Coverage, plan_sheets
 from gabormark.method.gabor import dense
 from gabormark.method.gabor.bank import Bank
 from gabormark.method.gabor.pyramid import Pyramid
@@ -114,7 +114,7 @@ def test_turning_the_template_is_turning_the_image(turns):
 @given(st.integers(30, 1500), st.integers(30, 1500), st.floats(-3.2, 3.2))
 def test_sheets_search_every_place_once_at_every_pose(height, width, angle):
     steps = tuple(size * np.exp(1j * angle) for size in (1.1, 2.0, 3.5))
-    sheets = plan_sheets(Search(steps, (0, 0, 0, 0), (3, 2, 3, 2)), height, width)
+    sheets = plan_sheets(Coverage(steps, (0, 0, 0, 0), (3, 2, 3, 2)), height, width)
     found = [sheet.peaks(np.zeros((1, sheet.tile_of.size), np.float32)) for sheet in sheets]
     _, _, places, own = map(np.concatenate, zip(*found, strict=True))
     probes = np.random.default_rng(0).uniform(0.25, 0.75, (20, 2)) @ [width, 1j * height]

@@ -9,7 +9,7 @@ from gabormark.method.auto.cascade import Descriptor, Stage
 from gabormark.method.auto.detections import Detections
 from gabormark.method.auto.fit.layout import candidate_places, choose_layout
 from gabormark.method.auto.ranking import ranked
-from gabormark.method.auto.sheets import Search, plan_sheets
+from gabormark.method.auto.sheets import Coverage, plan_sheets
 from gabormark.method.auto.suppression import Suppression
 from gabormark.method.gabor import dense
 from gabormark.method.gabor.pyramid import Pyramid
@@ -105,7 +105,7 @@ def test_a_stage_is_a_linear_regression_in_the_shapes_own_pose(random):
 @for_any_seed
 def test_peaks_are_the_local_maxima_of_the_searched_cells(random):
     steps = tuple((np.array([1.0, 1.7]) * np.exp(1j * random.uniform(-3, 3))).tolist())
-    (sheet,) = plan_sheets(Search(steps, (0, 0, 0, 0), (2, 1, 2, 1)), *image(random).shape)
+    (sheet,) = plan_sheets(Coverage(steps, (0, 0, 0, 0), (2, 1, 2, 1)), *image(random).shape)
     scores = random.standard_normal((4, *sheet.tile_of.shape), np.float32)
     found = sheet.peaks(scores.reshape(4, -1).copy())
     assert_array_equal(found.cells, oracle.peaks(scores, sheet.tile_of >= 0))

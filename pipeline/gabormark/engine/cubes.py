@@ -27,12 +27,12 @@ from gabormark.method.gabor.cube import Sampling, compute_cube
 WRITES_AT_ONCE = 3  # while the next cubes are computed
 
 
-class _Version(NamedTuple):
+class _StoredAs(NamedTuple):
     listed: str
     content: str = ""
 
 
-_MIXED = _Version("")  # of a source whose rows are not all of one file
+_MIXED = _StoredAs("")  # of a source whose rows are not all of one file
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -48,14 +48,14 @@ class Storing(Job):
         self, pending: Pending, content: Content, glance: Callable[[], Glance], outcome: Outcome
     ) -> Pending | None:
         """Its filing is the version that its rows get."""
-        name, version = pending.source.name, _Version(pending.source.version, f"{content.whole:x}")
+        name, version = pending.source.name, _StoredAs(pending.source.version, f"{content.whole:x}")
         if not (old := self._stored_as(name, version)):
             return pending._replace(filing=" ".join(version))
         outcome.staged.append(Move(old, name, " ".join(version)))
         outcome.skipped += 1
         return None
 
-    def _stored_as(self, name: str, version: _Version) -> str | None:
+    def _stored_as(self, name: str, version: _StoredAs) -> str | None:
         """The source whose rows show these bytes: this one, or one that has left the archive."""
         stored, names = self.remembered(self._read_sources)
         if name in stored:
@@ -69,15 +69,15 @@ class Storing(Job):
                 return old
         return None
 
-    def _read_sources(self) -> tuple[dict[str, _Version], dict[str, list[str]]]:
+    def _read_sources(self) -> tuple[dict[str, _StoredAs], dict[str, list[str]]]:
         """The version of each source's rows, and the sources of each content and each likeness."""
         self.prepare()
         stored, names = {}, defaultdict(list)
         for name, rows in CubeStore.open(self.out).rows().items():
             text, *others = {row.version for row in rows}
-            version = _MIXED if others else _Version(*text.split(" "))
+            version = _MIXED if others else _StoredAs(*text.split(" "))
             if any(row.error not in (None, REPLACED) for row in rows):  # a touch asks for another try
-                version = _Version(version.listed)
+                version = _StoredAs(version.listed)
             stored[name] = version
             for key in _likeness(name, version), version.content:
                 names[key].append(name)
@@ -123,7 +123,7 @@ class Storing(Job):
         return 0, 0
 
 
-def _likeness(name: str, version: _Version) -> str:
+def _likeness(name: str, version: _StoredAs) -> str:
     """What a move to another folder keeps."""
     return f"{name.rpartition('/')[2]}/{version.listed}"
 

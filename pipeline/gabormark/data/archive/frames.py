@@ -19,7 +19,7 @@ from gabormark.data.archive.stills import UnreadableSource, decode_still, exif_t
 
 if TYPE_CHECKING:
     from gabormark.data.archive.video import Span
-    from gabormark.data.archive.video.picture import Picture
+    from gabormark.data.archive.video.raster import Raster
 
 _HOUR = timedelta(hours=1)
 _LONG_SPAN = 5000  # frames; each span opens the file anew
@@ -35,7 +35,7 @@ class Frame:
     offset_seconds: float | None
     camera: str | None
     time: datetime | None
-    picture: "np.ndarray | Picture | None" = None
+    picture: "np.ndarray | Raster | None" = None
     error: str | None = None
 
     @property

@@ -6,7 +6,7 @@ from datetime import UTC, date, datetime, timedelta, tzinfo
 
 from gabormark.errors import UsageError
 
-Moment = str | date | datetime
+When = str | date | datetime
 
 _UNITS = {"m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
 # A capital M alone is left unmatched: it could mean months.
@@ -21,7 +21,7 @@ def parse_duration(text: str) -> timedelta:
     return timedelta(**{_UNITS[match[2][0].lower()]: float(match[1])})
 
 
-def parse_moment(moment: Moment, zone: tzinfo = UTC) -> datetime:
+def parse_moment(moment: When, zone: tzinfo = UTC) -> datetime:
     """Read an ISO date or time (in `zone` unless it says), or a duration meaning that long ago."""
     text = str(moment).strip()
     with suppress(ValueError):

@@ -13,7 +13,7 @@ from zoneinfo import ZoneInfo
 from gabormark.data import storage
 from gabormark.data.archive.listing import Archive
 from gabormark.data.archive.pattern import Window
-from gabormark.data.archive.times import Moment, parse_moment
+from gabormark.data.archive.times import When, parse_moment
 from gabormark.data.storage import Location
 from gabormark.errors import GabormarkError, UsageError
 
@@ -54,7 +54,7 @@ def open_labels(
     )
 
 
-def open_archive(location: Location, *, since: Moment | None = None, until: Moment | None = None) -> Archive:
+def open_archive(location: Location, *, since: When | None = None, until: When | None = None) -> Archive:
     """An archive, limited to a window of time. Either bound takes the place of the catalog's `lookback`."""
     name = _name_in(location)
     if name is None:

@@ -89,7 +89,7 @@ Point = tuple[FiniteFloat, FiniteFloat]
 Polygons = Annotated[
     tuple[Annotated[tuple[Point, ...], AfterValidator(_in_pixels)], ...], BeforeValidator(_polygons)
 ]
-Sizes = Annotated[tuple[FiniteFloat, FiniteFloat], AfterValidator(_least_and_greatest)]
+_CheckedSizes = Annotated[tuple[FiniteFloat, FiniteFloat], AfterValidator(_least_and_greatest)]
 Duration = Annotated[timedelta, BeforeValidator(lambda value: parse_duration(str(value)))]
 
 
@@ -127,7 +127,7 @@ class ArchiveEntry(PathEntry):
     lookback: Duration | None = None
     regions: dict[str, Annotated[Region, AfterValidator(_ordered)]] = {}
     ignore: dict[str, Polygons] = {}
-    sizes: dict[str, Sizes] = {}
+    sizes: dict[str, _CheckedSizes] = {}
 
     def path_pattern(self) -> PathPattern | None:
         return PathPattern(self.pattern, ZoneInfo(self.timezone)) if self.pattern else None

@@ -66,9 +66,7 @@ def read_model(location: str) -> Model:
 
 def is_model(location: str) -> bool:
     """Whether a file starts as a model does, of any version and however damaged further on."""
-    try:
-        storage.describe(location)
-    except storage.NotFound:
+    if not storage.is_file(location):
         return False
     with storage.open_file(location) as file:
         start = file.read(64)

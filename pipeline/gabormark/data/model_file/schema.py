@@ -32,15 +32,15 @@ ENGINE_CONSTANTS = {
 }
 
 
-class Kind(NamedTuple):
+class Described(NamedTuple):
     """`attributes` gives the attribute of `record` that each of the file's keys fills."""
 
     record: type
     attributes: dict[str, str]
 
 
-def _kind(record: type, keys: str, **renamed: str) -> Kind:
-    return Kind(record, {key: key for key in keys.split()} | renamed)
+def _kind(record: type, keys: str, **renamed: str) -> Described:
+    return Described(record, {key: key for key in keys.split()} | renamed)
 
 
 _MODEL = "landmarks shape settings two_handed accuracy fingerprint"
@@ -71,7 +71,7 @@ KINDS = {
     "detector": _kind(
         detector.Detector, "screen stages descriptor verifier network appearance scoring restarts suppression"
     ),
-    "scoring": _kind(detector.Scoring, "linear ratio most_gain most_places sure sure_odds ratio_limits"),
+    "scoring": _kind(detector.ScoreTerms, "linear ratio most_gain most_places sure sure_odds ratio_limits"),
     "network_verifier": _kind(network.NetworkVerifier, "patch network"),
     "patch": _kind(network.Patch, "mean middle axis half columns rows contrast most_gain contrast_floor"),
     "network": _kind(network.Network, "layers biases"),

@@ -15,7 +15,7 @@ from gabormark.data.results.manifest import (
     FORMAT_VERSION,
     STATE,
     Manifest,
-    Step,
+    Rename,
     part_location,
     staging_location,
 )
@@ -100,7 +100,7 @@ def append(results: str, manifest: Manifest) -> bool:
 def carry_out(results: str, manifest: Manifest) -> None:
     """Do an entry's steps, or those of them that are left. Any run may, since each staged file moves once."""
 
-    def do(step: Step) -> None:
+    def do(step: Rename) -> None:
         target = part_location(results, step.table, step.part)
         if step.staged is None:
             storage.delete(target)

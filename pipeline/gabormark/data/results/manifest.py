@@ -173,7 +173,7 @@ class Part(_Record):
         return "frames" in self.rows
 
 
-class Step(_Record):
+class Rename(_Record):
     """Move a staged file into place or, with none, delete the file there. Repeating it does no harm."""
 
     table: Table
@@ -248,7 +248,7 @@ class Manifest(_Record):
     number: int = 0
     location: str = ""  # where the results were when this was written
     holder: Holder | None = None
-    steps: tuple[tuple[Step, ...], ...] = ()  # stages in order; the steps within one, in any
+    steps: tuple[tuple[Rename, ...], ...] = ()  # stages in order; the steps within one, in any
     archive: ArchiveRecord | None = None
     landmarks: tuple[str, ...] = ()
     lineage: tuple[Lineage, ...] = ()

@@ -10,12 +10,13 @@ import pyarrow as pa
 
 from gabormark.data import storage
 from gabormark.data.archive.listing import Archive
-from gabormark.data.catalog.catalog import Location, resolve
+from gabormark.data.catalog.catalog import resolve
 from gabormark.data.results.content import Scored
 from gabormark.data.results.journal import in_threads, read_manifest
 from gabormark.data.results.ledger import Ledger, scored_as
 from gabormark.data.results.manifest import Manifest, Part, Table, model_location, part_location
 from gabormark.data.results.tables import DamagedPart, read_part
+from gabormark.data.storage import Location
 from gabormark.errors import GabormarkError
 
 if TYPE_CHECKING:

@@ -10,7 +10,7 @@ import pyarrow.parquet as pq
 
 from gabormark.data import storage
 from gabormark.data.results import ledger, shots
-from gabormark.data.results.manifest import EMPTY_PART, Part, Step, Table, part_location, staging_location
+from gabormark.data.results.manifest import EMPTY_PART, Part, Rename, Table, part_location, staging_location
 from gabormark.data.results.rows import SCHEMAS
 from gabormark.errors import GabormarkError
 
@@ -41,7 +41,7 @@ class Built:
 
     part: Part
     is_new: bool
-    steps: tuple[Step, ...]
+    steps: tuple[Rename, ...]
 
 
 def new_part_name(day: str) -> str:
@@ -91,11 +91,11 @@ def stage_tables(
             data = _as_parquet(table, name)
             rows[name], file_bytes[name] = len(table), len(data)
             staged = stage(results, folder, name, "parquet", data)
-        steps.append(Step(table=name, part=part.name, staged=staged))
+        steps.append(Rename(table=name, part=part.name, staged=staged))
     return Built(part.model_copy(update={"rows": rows, "file_bytes": file_bytes}), is_new, tuple(steps))
 
 
-def stage_empty_parts(results: str, folder: str) -> tuple[Step, ...]:
+def stage_empty_parts(results: str, folder: str) -> tuple[Rename, ...]:
     tables = {name: pa.Table.from_batches([], schema) for name, schema in SCHEMAS.items()}
     return stage_tables(results, folder, Part(name=EMPTY_PART, rows={}, period=None), tables).steps
 

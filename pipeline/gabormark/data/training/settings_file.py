@@ -9,7 +9,8 @@ from pydantic import TypeAdapter, ValidationError
 from pydantic_core import ErrorDetails
 
 from gabormark.data import storage
-from gabormark.data.catalog.catalog import Location, suggest
+from gabormark.data.catalog.catalog import suggest
+from gabormark.data.storage import Location
 from gabormark.data.yaml_file import read_yaml
 from gabormark.errors import GabormarkError, UsageError
 from gabormark.method.models.settings import PaperSettings, Settings

@@ -62,7 +62,7 @@ class Restarts:
 
 
 @dataclass(frozen=True)
-class Scoring:
+class ScoreTerms:
     """A constellation's score is `linear` times its linear score, plus the network's log odds, plus `ratio`
     times the mean of the landmarks' log-likelihood ratios, each held within `ratio_limits`.
 
@@ -95,7 +95,7 @@ class Detector:
     verifier: np.ndarray
     network: NetworkVerifier | None
     appearance: Appearance
-    scoring: Scoring = Scoring()
+    scoring: ScoreTerms = ScoreTerms()
     restarts: Restarts = Restarts()
     suppression: Suppression = field(default_factory=Suppression)
 

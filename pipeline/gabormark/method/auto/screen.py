@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gabormark.method.auto.sheets import Peaks, Search, Sheet, plan_sheets
+from gabormark.method.auto.sheets import Coverage, Peaks, Sheet, plan_sheets
 from gabormark.method.gabor import dense
 from gabormark.method.gabor.pyramid import Pyramid
 from gabormark.method.gabor.taps import Taps
@@ -46,13 +46,13 @@ class DetectionWindow:
     contrast_floor: float
 
     @cached_property
-    def search(self) -> Search:
+    def search(self) -> Coverage:
         left, top = (1 - self.cells.min(axis=0)).tolist()
         right, bottom = (1 + self.cells.max(axis=0)).tolist()
         insets, margins = self.insets, (left, top, right, bottom)
         if self.all_round:
             insets, margins = (min(insets),) * 4, (max(margins),) * 4
-        return Search(tuple((self.poses / self.radius).tolist()), insets, margins)
+        return Coverage(tuple((self.poses / self.radius).tolist()), insets, margins)
 
     @cached_property
     def radii(self) -> tuple[float, float]:
@@ -146,7 +146,7 @@ class Screens:
     screens: tuple[Screen, ...]
 
     @cached_property
-    def _search(self) -> Search:
+    def _search(self) -> Coverage:
         return reduce(or_, (screen.window.search for screen in self.screens))
 
     def __call__(self, pyramid: Pyramid, boxes: Sequence[Box] | None = None) -> list[Proposals]:

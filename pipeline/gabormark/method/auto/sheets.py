@@ -19,7 +19,7 @@ _LOWEST = np.float32(-1e30)
 
 
 @dataclass(frozen=True)
-class Search:
+class Coverage:
     """What decides the sheets, apart from the frame's size.
 
     `steps` are the frame's pixels for one of a sheet's, as complex numbers, one for each size and angle.
@@ -31,11 +31,11 @@ class Search:
     insets: tuple[float, ...]
     margins: tuple[int, ...]
 
-    def __or__(self, other: "Search") -> "Search":
+    def __or__(self, other: "Coverage") -> "Coverage":
         """A search that serves both."""
         steps = {np.round(step, 4): step for step in (*other.steps, *self.steps)}
         insets, margins = map(min, self.insets, other.insets), map(max, self.margins, other.margins)
-        return Search(tuple(steps.values()), tuple(insets), tuple(margins))
+        return Coverage(tuple(steps.values()), tuple(insets), tuple(margins))
 
 
 @dataclass(frozen=True, eq=False)
@@ -122,7 +122,7 @@ class _Tile:
 
 
 @lru_cache(maxsize=512)
-def plan_sheets(search: Search, height: int, width: int) -> list[Sheet]:
+def plan_sheets(search: Coverage, height: int, width: int) -> list[Sheet]:
     tiles = [tile for step in search.steps for tile in _tiles(search, step, height, width)]
     tiles.sort(key=lambda tile: -len(tile.searched))
     sheets = []
@@ -134,7 +134,7 @@ def plan_sheets(search: Search, height: int, width: int) -> list[Sheet]:
     return sheets
 
 
-def _tiles(search: Search, step: complex, height: int, width: int) -> Iterator[_Tile]:
+def _tiles(search: Coverage, step: complex, height: int, width: int) -> Iterator[_Tile]:
     cell = step * CELL
     corners = np.array([0, width - 1, 1j * (height - 1), width - 1 + 1j * (height - 1)]) / cell
     left, top, right, bottom = search.margins

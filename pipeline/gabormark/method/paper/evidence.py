@@ -15,7 +15,7 @@ _TILE = 16_384  # places at a time, so that a large frame needs little more than
 
 
 @dataclass(frozen=True, eq=False)
-class Evidence:
+class ClassifiedFrame:
     """One frame as a classifier sees it. A pose is an index into the shifts' pairs."""
 
     cube: Cube

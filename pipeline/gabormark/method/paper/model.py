@@ -10,7 +10,7 @@ from gabormark.method.gabor.jets import Shifts
 from gabormark.method.mixtures.classifier import Classifier
 from gabormark.method.models.findings import CANDIDATE, NO_OBJECT, OBJECT, Findings
 from gabormark.method.models.model import EvidenceMaps, Model
-from gabormark.method.paper.evidence import Evidence
+from gabormark.method.paper.evidence import ClassifiedFrame
 from gabormark.method.paper.peaks import best_peaks, best_pixels, ranks
 
 
@@ -52,10 +52,10 @@ class PaperModel(Model):
         classes = list(self.classes)
         return EvidenceMaps(scores[classes], confidence[classes], evidence.cube.x, evidence.cube.y)
 
-    def evidence(self, cube: Cube) -> Evidence:
-        return Evidence(cube, self.sampling, self.shifts, self.classifier, self.settings)
+    def evidence(self, cube: Cube) -> ClassifiedFrame:
+        return ClassifiedFrame(cube, self.sampling, self.shifts, self.classifier, self.settings)
 
-    def _candidates(self, evidence: Evidence, places: np.ndarray) -> np.ndarray:
+    def _candidates(self, evidence: ClassifiedFrame, places: np.ndarray) -> np.ndarray:
         found = np.zeros(len(places), CANDIDATE)
         if not len(places):
             return found

@@ -5,7 +5,7 @@ from math import ceil, sqrt
 import cv2
 import numpy as np
 
-from gabormark.method.paper.evidence import Evidence
+from gabormark.method.paper.evidence import ClassifiedFrame
 
 PLACE = np.dtype([("class", int), ("pose", int), ("x", float), ("y", float), ("score", np.float32)])
 
@@ -15,7 +15,7 @@ _SAME_PEAK = 0.75  # strides
 _PEAKS_AT_ONCE = 2048
 
 
-def best_peaks(evidence: Evidence, count: int) -> np.ndarray:
+def best_peaks(evidence: ClassifiedFrame, count: int) -> np.ndarray:
     """Up to `count` distinct local maxima a class, as `PLACE` records by class and then best first."""
     peaks = _coarse_peaks(evidence, max(_FEWEST_PEAKS, count * 3 // 2))
     for start in range(0, len(peaks), _PEAKS_AT_ONCE):
@@ -27,7 +27,7 @@ def best_peaks(evidence: Evidence, count: int) -> np.ndarray:
     return _first(_distinct(_ranked(peaks), _SAME_PEAK * evidence.interpolator.stride), count)
 
 
-def best_pixels(evidence: Evidence, count: int) -> np.ndarray:
+def best_pixels(evidence: ClassifiedFrame, count: int) -> np.ndarray:
     """As `best_peaks`, but the best whole pixels, which are mostly neighbours."""
     peaks, pixels = best_peaks(evidence, count), np.empty(0, PLACE)
     radius = ceil(min(1.5 * sqrt(count), 1 / evidence.sampling.bank.highest_frequency)) + 1
@@ -48,7 +48,7 @@ def ranks(classes: np.ndarray) -> np.ndarray:
     return np.arange(1, len(classes) + 1) - np.searchsorted(classes, classes)
 
 
-def _coarse_peaks(evidence: Evidence, count: int) -> np.ndarray:
+def _coarse_peaks(evidence: ClassifiedFrame, count: int) -> np.ndarray:
     maps, poses = evidence.maps()
     around = np.stack([cv2.dilate(scores, np.ones((3, 3), np.uint8)) for scores in maps])
     classes, rows, columns = np.nonzero((maps >= around) & (maps > -np.inf))
@@ -58,7 +58,7 @@ def _coarse_peaks(evidence: Evidence, count: int) -> np.ndarray:
     return _first(_ranked(peaks), count)
 
 
-def _climb(evidence: Evidence, peaks: np.ndarray, step: float, radius: int) -> None:
+def _climb(evidence: ClassifiedFrame, peaks: np.ndarray, step: float, radius: int) -> None:
     """Move each peak to the top of a grid around it, and on to the vertex of a parabola there."""
     x, y = (peaks[axis][:, None] + step * np.arange(-radius, radius + 1) for axis in "xy")
     scores = evidence.scores(evidence.interpolator.on_grids(x, y), peaks["class"], peaks["pose"])
@@ -70,7 +70,7 @@ def _climb(evidence: Evidence, peaks: np.ndarray, step: float, radius: int) -> N
     peaks["y"] = (y[each, rows] + step * _vertex(scores[each, :, columns], rows)).clip(0, height - 1)
 
 
-def _pixels_around(evidence: Evidence, peaks: np.ndarray, radius: int) -> np.ndarray:
+def _pixels_around(evidence: ClassifiedFrame, peaks: np.ndarray, radius: int) -> np.ndarray:
     x, y = (np.rint(peaks[axis])[:, None] + np.arange(-radius, radius + 1) for axis in "xy")
     pixels = np.empty((len(peaks), 2 * radius + 1, 2 * radius + 1), PLACE)
     pixels["class"], pixels["x"], pixels["y"] = peaks["class"][:, None, None], x[:, None], y[:, :, None]
@@ -88,7 +88,7 @@ def _vertex(lines: np.ndarray, tops: np.ndarray) -> np.ndarray:
     return np.where(np.isfinite(offsets) & (middles == tops), offsets, 0)
 
 
-def _inside(evidence: Evidence, x: np.ndarray, y: np.ndarray) -> np.ndarray:
+def _inside(evidence: ClassifiedFrame, x: np.ndarray, y: np.ndarray) -> np.ndarray:
     width, height = evidence.cube.frame_size
     return ((y >= 0) & (y <= height - 1))[:, :, None] & ((x >= 0) & (x <= width - 1))[:, None]
 

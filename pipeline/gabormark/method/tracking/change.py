@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 
 from gabormark.method.auto.screen import Box
-from gabormark.method.tracking.records import Scene
+from gabormark.method.tracking.records import Snapshot
 
 # A cell has changed if it differs by so many times the median cell, which stands for the noise. The limits
 # are in grey levels. The upper one keeps a change of the whole picture from passing for noise.
@@ -21,9 +21,13 @@ _SIDES = (*range(128, 512, 64), *range(512, 4096, 128))  # few, since a search i
 _MARGIN_SHARE, _MOST_MARGIN = 0.15, 32  # around a change: of its longer side, and in pixels
 _MOST_BOXES, _MOST_SHARE = 4, 0.85
 
-_SCENE = (24, 16)
+_SNAPSHOT = (24, 16)
 _CUT_SHARE, _CUT_UNLIKENESS = 0.7, 0.55
-_MOST_SHIFT, _FULL_SLOPE, _LEAST_TEXTURE = 6, 64, 0.08  # in a scene's pixels; as Sobel gives it; and of that
+_MOST_SHIFT, _FULL_SLOPE, _LEAST_TEXTURE = (
+    6,
+    64,
+    0.08,
+)  # in its pixels; as Sobel gives it; and of that
 
 
 def cell_means(grey: np.ndarray, cell: int) -> np.ndarray:
@@ -141,11 +145,11 @@ def _stretched(low: int, high: int, limit: int) -> tuple[int, int]:
     return low, low + side
 
 
-def scene_of(cells: np.ndarray, height: int, width: int) -> Scene:
-    return Scene(width, height, cv2.resize(cells, _SCENE, interpolation=cv2.INTER_AREA).tobytes())
+def snapshot_of(cells: np.ndarray, height: int, width: int) -> Snapshot:
+    return Snapshot(width, height, cv2.resize(cells, _SNAPSHOT, interpolation=cv2.INTER_AREA).tobytes())
 
 
-def is_cut(before: Scene, after: Scene) -> bool:
+def is_cut(before: Snapshot, after: Snapshot) -> bool:
     """Whether most of the picture differs, and neither a change of light nor a shift explains that.
 
     It compares slopes, each limited so that the background counts by its area and not by its contrast.
@@ -167,9 +171,9 @@ def is_cut(before: Scene, after: Scene) -> bool:
     )
 
 
-def difference(one: Scene, other: Scene) -> float:
+def difference(one: Snapshot, other: Snapshot) -> float:
     return cv2.norm(_image(one), _image(other), cv2.NORM_L1)
 
 
-def _image(scene: Scene) -> np.ndarray:
-    return np.frombuffer(scene.thumbnail, np.uint8).reshape(_SCENE[::-1])
+def _image(scene: Snapshot) -> np.ndarray:
+    return np.frombuffer(scene.thumbnail, np.uint8).reshape(_SNAPSHOT[::-1])

@@ -12,7 +12,6 @@ import numpy as np
 
 from gabormark.method.models.findings import CANDIDATE
 from gabormark.method.tracking.examining import Examination, Examiner
-from gabormark.method.tracking.patches import Match
 from gabormark.method.tracking.records import (
     Evidence,
     Moment,
@@ -24,6 +23,7 @@ from gabormark.method.tracking.records import (
 )
 from gabormark.method.tracking.rows import Observation, Sighting
 from gabormark.method.tracking.schedule import Search
+from gabormark.method.tracking.template import Match
 
 # Probabilities: from which a find is followed, and down to which the model's landmarks are taken.
 _WORTH_FOLLOWING, _WORTH_TAKING = 0.1, 0.02
@@ -80,7 +80,7 @@ class Trail:
         return self.last_sure > -np.inf
 
     def go_to(self, sighting: Sighting, seconds: float) -> None:
-        move = abs(sighting.centre - self.latest.observation.patch.centre)
+        move = abs(sighting.centre - self.latest.observation.template.centre)
         if not self.path or move > _UNMOVED * sighting.size:
             self.last_moved = seconds
         here = Waypoint(seconds, sighting.centre.real, sighting.centre.imag, sighting.size)
@@ -94,21 +94,23 @@ class Trail:
             best = match if match.correlation > best.correlation else best
             if best.correlation >= _UNCHANGED:
                 return best
-        patch = self.latest.observation.patch
+        template = self.latest.observation.template
         if best.correlation < _PRESENT and self.was_sure:
-            if (far := patch.sought(picture.grey, expected, _FAR * self.latest.size)).correlation >= _PRESENT:
+            if (
+                far := template.sought(picture.grey, expected, _FAR * self.latest.size)
+            ).correlation >= _PRESENT:
                 return far
-            if patch.correlation_but_for_blur(picture.grey, best) >= _BLURRED:
+            if template.correlation_but_for_blur(picture.grey, best) >= _BLURRED:
                 return best._replace(correlation=_PRESENT)
         return best if best.correlation >= _SIMILAR else expected._replace(correlation=best.correlation)
 
     def _matches(self, grey: np.ndarray, expected: Match) -> Iterator[Match]:
         """The cheapest first. The second is for a frame that is repeated."""
-        patch, size = self.latest.observation.patch, self.latest.size
-        yield patch.aligned(grey, expected)
+        template, size = self.latest.observation.template, self.latest.size
+        yield template.aligned(grey, expected)
         if abs(expected.centre - self.latest.centre) > _UNMOVED * size:
-            yield patch.aligned(grey, self.latest.match)
-        yield patch.sought(grey, expected, _NEAR * size)
+            yield template.aligned(grey, self.latest.match)
+        yield template.sought(grey, expected, _NEAR * size)
 
 
 class Follower:
@@ -167,7 +169,12 @@ class Follower:
         return dict(sorted(chosen.items(), key=lambda item: -item[1].probability))
 
     def _sight(
-        self, trail: Trail, picture: Picture, examination: Examination, found: list[Observation], jolted: bool
+        self,
+        trail: Trail,
+        picture: Picture,
+        examination: Examination,
+        found: list[Observation],
+        jolted: bool,
     ) -> Sighting | None:
         """The trail's object in a picture. Another that turns up in its place is added to `found`."""
         known = trail.latest.observation
@@ -177,7 +184,7 @@ class Follower:
             return None
         seen = next((each for each in found if each.sighting.overlaps(carried)), None)
         if correlation >= _UNCHANGED and self._is_at_rest(trail, carried):
-            return carried._replace(match=Match(known.patch.centre, 1 + 0j, correlation))
+            return carried._replace(match=Match(known.template.centre, 1 + 0j, correlation))
         if seen is None:
             if not self._needs_score(trail, carried, picture.seconds):
                 return carried
@@ -232,7 +239,7 @@ class Follower:
             and trail.evidence.scores < 2 * scores_needed(self._interval)
         ):
             return True
-        has_moved = abs(carried.centre - known.patch.centre) >= _RESCORE_MOVE * known.size
+        has_moved = abs(carried.centre - known.template.centre) >= _RESCORE_MOVE * known.size
         if correlation < _PRESENT or (has_moved and known.probability >= _WORTH_TAKING):
             return True
         is_known = correlation >= _UNCHANGED and not self._is_in_doubt(trail)
@@ -245,14 +252,14 @@ class Follower:
         """Whether what the model saw is the trail's object, and probable enough to go on from."""
         if seen.probability < (_WORTH_TAKING if trail.was_sure else _WORTH_FOLLOWING / 2):
             return False
-        slip = max(abs(seen.patch.centre - carried.centre) / seen.size, abs(log(seen.size / carried.size)))
+        slip = max(abs(seen.template.centre - carried.centre) / seen.size, abs(log(seen.size / carried.size)))
         if abs(log(seen.size / carried.size)) > _MOST_GROWTH:
             return False
         is_corrected = seen.probability >= self._threshold and seen.sighting.overlaps(carried)
         if carried.match.correlation >= least_correlation:
             return slip < _MOST_SLIP or is_corrected
-        start = Match(seen.patch.centre, carried.match.turn * seen.size / carried.size)
-        return carried.observation.patch.aligned(grey, start).correlation >= least_correlation
+        start = Match(seen.template.centre, carried.match.turn * seen.size / carried.size)
+        return carried.observation.template.aligned(grey, start).correlation >= least_correlation
 
     def _record(self, trail: Trail, leader: Trail, picture: Picture, sighting: Sighting) -> bool:
         """Credit the trail with a sighting that `leader` came to. Only a sure object displaces another, and
@@ -294,7 +301,7 @@ class Follower:
 def _stir(carried: Sighting) -> float:
     """How far its landmarks have moved since it was scored, in its sizes."""
     known = carried.observation
-    return abs(carried.centre - known.patch.centre) / known.size + abs(carried.match.turn - 1) / 2
+    return abs(carried.centre - known.template.centre) / known.size + abs(carried.match.turn - 1) / 2
 
 
 def _is_alive(trail: Trail, picture: Picture) -> bool:

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from gabormark.method.tracking.change import difference, is_cut
 from gabormark.method.tracking.matching import STILL_SECONDS, pairs, still_open
-from gabormark.method.tracking.records import Key, Moment, Scene, Shot, Track
+from gabormark.method.tracking.records import Key, Moment, Shot, Snapshot, Track
 
 _CLOCK_SLACK = 1.0  # seconds: a file's time is often given to the second
 _LEAST_STILL_GAP = 0.1  # for stills with the same time
@@ -23,7 +23,7 @@ class Sequence(NamedTuple):
     """Shots of one view that follow each other. Its clock reads `seconds` at the `last` frame."""
 
     last: Moment
-    scene: Scene
+    scene: Snapshot
     seconds: float
     tracks: tuple[Track, ...]
 

@@ -5,8 +5,8 @@ from math import log
 
 import numpy as np
 
-from gabormark.method.tracking.patches import resemblance
 from gabormark.method.tracking.records import End, Path, Track, velocity
+from gabormark.method.tracking.template import resemblance
 
 HIDDEN_SECONDS = 3.0  # the longest that a moving object may be out of sight
 STILL_SECONDS = 900.0  # and one that does not move

@@ -27,7 +27,7 @@ class Moment(NamedTuple):
     time: datetime | None = None
 
 
-class Appearance(NamedTuple):
+class Glimpse(NamedTuple):
     """An object in one frame."""
 
     moment: Moment
@@ -139,9 +139,9 @@ class Track(NamedTuple):
     """
 
     number: int
-    first: Appearance
-    last: Appearance
-    best: Appearance
+    first: Glimpse
+    last: Glimpse
+    best: Glimpse
     start: End
     end: End
     frames: int
@@ -226,7 +226,7 @@ class Track(NamedTuple):
         return self.end.path[0].centre - self.start.path[0].centre
 
 
-class Scene(NamedTuple):
+class Snapshot(NamedTuple):
     """A frame's size and thumbnail."""
 
     width: int
@@ -241,7 +241,7 @@ class Shot(NamedTuple):
 
     first: Moment
     last: Moment
-    opening: Scene
-    closing: Scene
+    opening: Snapshot
+    closing: Snapshot
     interval: float | None
     tracklets: tuple[Track, ...]

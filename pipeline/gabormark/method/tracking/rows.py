@@ -11,7 +11,7 @@ import numpy as np
 
 from gabormark.method.models.findings import CANDIDATE, NO_OBJECT, OBJECT, Findings
 from gabormark.method.models.model import Model
-from gabormark.method.tracking.patches import Match, Patch
+from gabormark.method.tracking.template import Match, Template
 
 Polygon = Sequence[Sequence[float]] | np.ndarray  # (corners, 2)
 
@@ -30,12 +30,12 @@ class Observation:
     points: np.ndarray
     size: float
     probability: float
-    patch: Patch
+    template: Template
     seconds: float
 
     @property
     def sighting(self) -> "Sighting":
-        return Sighting(self, Match(self.patch.centre, 1 + 0j, 1.0), scored=True)
+        return Sighting(self, Match(self.template.centre, 1 + 0j, 1.0), scored=True)
 
 
 def observations(model: Model, grey: np.ndarray, findings: Findings, seconds: float) -> list[Observation]:
@@ -44,7 +44,7 @@ def observations(model: Model, grey: np.ndarray, findings: Findings, seconds: fl
     for number, probability, scale in findings.objects[["object", "probability", "scale"]].tolist():
         candidates = findings.candidates[findings.candidates["object"] == number]
         points, size = candidates["x"] + 1j * candidates["y"], max(scale * model.lone_size, 1.0)
-        made.append(Observation(candidates, points, size, probability, Patch(grey, points, size), seconds))
+        made.append(Observation(candidates, points, size, probability, Template(grey, points, size), seconds))
     return made
 
 
@@ -72,11 +72,13 @@ class Sighting(NamedTuple):
         points = self.observation.points
         if self.scored:
             return points
-        return (points - self.observation.patch.centre) * self.match.turn + self.match.centre
+        return (points - self.observation.template.centre) * self.match.turn + self.match.centre
 
     def overlaps(self, other: "Sighting") -> bool:
         """Whether their boxes share much of the smaller one."""
-        one, other_extent = (each.observation.patch.extent * abs(each.match.turn) for each in (self, other))
+        one, other_extent = (
+            each.observation.template.extent * abs(each.match.turn) for each in (self, other)
+        )
         offset, reach = self.centre - other.centre, (one + other_extent) / 2
         across = min(reach.real - abs(offset.real), one.real, other_extent.real)
         down = min(reach.imag - abs(offset.imag), one.imag, other_extent.imag)
@@ -86,7 +88,7 @@ class Sighting(NamedTuple):
     def quality(self, box: Sequence[float], height: int, width: int) -> float:
         """How good a view it is: large, sharp, whole and probable. `box` is left, top, right and bottom."""
         seen = self.observation
-        quality = seen.size**0.5 * seen.patch.sharpness * seen.probability**0.5
+        quality = seen.size**0.5 * seen.template.sharpness * seen.probability**0.5
         quality *= (1 + np.count_nonzero(seen.candidates["visible"]) / len(seen.points)) / 2
         room = min(box[0], box[1], width - 1 - box[2], height - 1 - box[3]) / (_EDGE * seen.size)
         quality *= _CUT_OFF + (1 - _CUT_OFF) * min(max(room, 0), 1)

@@ -25,7 +25,7 @@ class Search(NamedTuple):
 
 
 @dataclass
-class _Band:
+class _SizeBand:
     """Its model searches its own sizes and all larger ones. `cells` are the picture as it last saw it."""
 
     model: AutoModel
@@ -53,7 +53,7 @@ class Schedule:
         """
         self._size, self._watched, self._most_wait = size, watched, most_wait
         self._bands = [
-            _Band(_from_size(model, share * min(size), multiple), period, cells.copy())
+            _SizeBand(_from_size(model, share * min(size), multiple), period, cells.copy())
             for period, share, multiple in _BANDS
         ]
         self._beat_cells, self._since_beat, self._since_whole = cells, 0, np.inf
@@ -87,7 +87,7 @@ class Schedule:
         bands = self._bands[: 1 + sum(band.model.sizes[0] > size for band in self._bands)]
         return self._search(bands, cells) if bands[-1].frames else None
 
-    def _search(self, bands: list[_Band], cells: np.ndarray) -> Search | None:
+    def _search(self, bands: list[_SizeBand], cells: np.ndarray) -> Search | None:
         changed = changed_cells(bands[-1].cells, cells)
         boxes = boxes_around(changed if self._watched is None else changed & self._watched, *self._size)
         across, down = cells.shape[1] / self._size[1], cells.shape[0] / self._size[0]

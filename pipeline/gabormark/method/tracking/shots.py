@@ -5,10 +5,10 @@ from functools import cached_property
 
 import numpy as np
 
-from gabormark.method.tracking.change import cell_means, changed_share, is_cut, scene_of
+from gabormark.method.tracking.change import cell_means, changed_share, is_cut, snapshot_of
 from gabormark.method.tracking.following import Picture
 from gabormark.method.tracking.linking import close, extend
-from gabormark.method.tracking.records import Moment, Scene, Shot, Track
+from gabormark.method.tracking.records import Moment, Shot, Snapshot, Track
 
 USUAL_INTERVAL = 0.04  # seconds, until the frames' own times say
 _PAUSE_SECONDS = 1.5  # after longer, what is in an object's place may well be another
@@ -26,7 +26,7 @@ class OpenShot:
         self.picture = Picture(moment, moment.seconds or 0.0, grey, 1.0 if before else None, jolted=False)
         self.interval: float | None = before.interval if before else None
         self._first, self._cell = moment, cell
-        self._opening: Scene | None = None
+        self._opening: Snapshot | None = None
         self._steps: deque[float] = deque(maxlen=_RECENT_FRAMES)
         self._changes: deque[float] = deque(maxlen=_RECENT_FRAMES)
         self._tracklets: dict[int, Track] = {}
@@ -45,13 +45,16 @@ class OpenShot:
             return False
         cells = cell_means(grey, self._cell)
         changed = changed_share(self.cells, cells)
-        if changed > _MAY_BE_CUT and is_cut(self._scene(self.cells), self._scene(cells)):
+        if changed > _MAY_BE_CUT and is_cut(self._snapshot(self.cells), self._snapshot(cells)):
             return False
-        self._opening = self._opening or self._scene(self.cells)
+        self._opening = self._opening or self._snapshot(self.cells)
         jolted = step < _JOLT_INTERVAL and changed > max(
             _JOLT_SHARE, _JOLT_TIMES * max(self._changes, default=1)
         )
-        self.picture, self.cells = Picture(moment, self.picture.seconds + step, grey, changed, jolted), cells
+        self.picture, self.cells = (
+            Picture(moment, self.picture.seconds + step, grey, changed, jolted),
+            cells,
+        )
         self._changes.append(changed)
         self._steps.append(step)
         self.interval = sorted(self._steps)[len(self._steps) // 2]
@@ -77,11 +80,11 @@ class OpenShot:
             return None
         tracklets = tuple(each._replace(interval=self.interval) for each in self._tracklets.values())
         links = self._first.seconds is not None or self._first.time is not None
-        closing = self._scene(self.cells) if links else Scene(0, 0, b"")
+        closing = self._snapshot(self.cells) if links else Snapshot(0, 0, b"")
         return Shot(
             self._first, self.picture.moment, self._opening or closing, closing, self.interval, tracklets
         )
 
-    def _scene(self, cells: np.ndarray) -> Scene:
+    def _snapshot(self, cells: np.ndarray) -> Snapshot:
         height, width = self.picture.grey.shape
-        return scene_of(cells, height, width)
+        return snapshot_of(cells, height, width)

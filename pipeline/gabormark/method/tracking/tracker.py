@@ -14,7 +14,7 @@ from gabormark.method.models.findings import Findings
 from gabormark.method.models.model import Model
 from gabormark.method.tracking.examining import Examiner
 from gabormark.method.tracking.following import Follower, Picture
-from gabormark.method.tracking.records import Appearance, End, Evidence, Moment, Shot, Track, Waypoint
+from gabormark.method.tracking.records import End, Evidence, Glimpse, Moment, Shot, Track, Waypoint
 from gabormark.method.tracking.rows import Ignored, Polygon, Sighting, assembled, observations
 from gabormark.method.tracking.schedule import Schedule
 from gabormark.method.tracking.shots import USUAL_INTERVAL, OpenShot
@@ -148,8 +148,8 @@ def _parts(
     for own, (number, _, *box, _, _) in zip(objects, findings.objects.tolist(), strict=True):
         sighting = own.sighting
         x, y, size = sighting.centre.real, sighting.centre.imag, sighting.size
-        seen = Appearance(picture.moment, number, sighting.quality(box, *picture.grey.shape))
-        path, thumbnail = (Waypoint(picture.seconds, x, y, size),), sighting.observation.patch.thumbnail
+        seen = Glimpse(picture.moment, number, sighting.quality(box, *picture.grey.shape))
+        path, thumbnail = (Waypoint(picture.seconds, x, y, size),), sighting.observation.template.thumbnail
         end, sums = (
             End(path, thumbnail, log(seen.quality + 1e-9), picture.jolted),
             (x, y, x * x + y * y, size),

@@ -17,7 +17,7 @@ _LONGEST_START = 1 << 24  # bytes of zeros that are looked through
 _EMPTY_CHUNK_BYTES = 8  # AVI fills a pause with one for each frame.
 
 
-class Layout(NamedTuple):
+class Framing(NamedTuple):
     """Where and when a stream's packets lie. Each array is (packets,)."""
 
     positions: np.ndarray  # -1 where the container does not tell
@@ -34,7 +34,7 @@ class Layout(NamedTuple):
         return known[1:][rises > (counts + 0.5) * np.median((rises / counts)[rises > 0])]
 
 
-def find_breaks(kind: str, file: VideoFile, layout: Layout, flagged: set[int]) -> tuple[set[int], set[int]]:
+def find_breaks(kind: str, file: VideoFile, layout: Framing, flagged: set[int]) -> tuple[set[int], set[int]]:
     """The packets just before which others may be lost, and those that are damaged themselves.
 
     `flagged` are those that FFmpeg calls corrupt.
@@ -93,7 +93,7 @@ def is_start_lost(kind: str, file: VideoFile, position: int, time: float) -> boo
     )
 
 
-def is_reached_by_damage(file: VideoFile, layout: Layout, ordinal: int) -> bool:
+def is_reached_by_damage(file: VideoFile, layout: Framing, ordinal: int) -> bool:
     """Whether damage just after a packet may have begun within it.
 
     It has not if another stream's packet lies between, or if it is zeros that start only after the packet.

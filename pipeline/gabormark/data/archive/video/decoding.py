@@ -19,7 +19,7 @@ from gabormark.data.archive.jpeg import decode_jpeg, is_lossless
 from gabormark.data.archive.stills import MAX_PIXELS, UnreadableSource, check_size, still_size
 from gabormark.data.archive.video.containers import PLAIN, VideoFile, open_video
 from gabormark.data.archive.video.packets import Keyframe, fingerprint
-from gabormark.data.archive.video.picture import Display, Picture
+from gabormark.data.archive.video.raster import Display, Raster
 from gabormark.data.archive.video.slices import HevcReader
 from gabormark.data.archive.video.spans import Route, Span
 
@@ -36,7 +36,7 @@ class Decoded(NamedTuple):
 
     number: int
     offset_seconds: float | None
-    picture: Picture | None = None
+    picture: Raster | None = None
     error: str | None = None
 
 
@@ -75,7 +75,7 @@ class _Decoder:
         if self._hevc:  # Other decoders flag a frame that they patched up. This one only can refuse it.
             context.options["err_detect"] = "explode"
 
-    def frames(self, packets: Iterator[av.Packet]) -> Iterator[tuple[int, Picture | None]]:
+    def frames(self, packets: Iterator[av.Packet]) -> Iterator[tuple[int, Raster | None]]:
         """The number of each frame that comes out, and its picture if it is sound."""
         held: deque[tuple[int, av.VideoFrame, int, int]] = deque()
         for entry in self._numbered(packets):
@@ -85,14 +85,14 @@ class _Decoder:
                 yield self._judged(*held.popleft())
         yield from (self._judged(*entry) for entry in held)
 
-    def _judged(self, number: int, frame: av.VideoFrame, base: int, last: int) -> tuple[int, Picture | None]:
+    def _judged(self, number: int, frame: av.VideoFrame, base: int, last: int) -> tuple[int, Raster | None]:
         damaged, numbers = self._damaged, self._numbers
         for ordinal in damaged[bisect_left(damaged, base) : bisect_right(damaged, last)]:
             # Nothing after a keyframe is decoded from the frames that lead it.
             if ordinal % 1 or not 0 <= numbers[int(ordinal)] < numbers[base] <= number:
                 return number, None
         self._display = self._display or Display.of(self._stream, frame)
-        return number, Picture(frame, self._display)
+        return number, Raster(frame, self._display)
 
     def _numbered(self, packets: Iterator[av.Packet]) -> Iterator[tuple[int, av.VideoFrame, int, int]]:
         """Each frame with its number, and the first and last ordinals of the packets that must be sound."""

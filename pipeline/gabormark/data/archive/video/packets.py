@@ -14,7 +14,7 @@ import numpy as np
 from av.container import InputContainer
 from av.video.stream import VideoStream
 
-from gabormark.data.archive.video.breaks import Layout, find_breaks, is_reached_by_damage, is_start_lost
+from gabormark.data.archive.video.breaks import Framing, find_breaks, is_reached_by_damage, is_start_lost
 from gabormark.data.archive.video.containers import PLAIN, Outline, VideoFile, kind_of
 from gabormark.data.archive.video.slices import H264Reader, HevcReader, Slice
 
@@ -189,7 +189,7 @@ class Packets:
         if 2 * len(self.after_break) > len(self) - len(self.keyframes) > 20:
             self.after_loss, self.after_break = {}, set()  # It is the encoder that counts wrongly.
         times = np.where(np.isnan(self.dts), self.pts, self.dts)
-        layout = Layout(
+        layout = Framing(
             np.asarray(self._positions), np.asarray(self._sizes), np.asarray(self._skipped), times
         )
         after, damaged = find_breaks(self.kind, file, layout, self._flagged)

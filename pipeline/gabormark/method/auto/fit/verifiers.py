@@ -30,7 +30,7 @@ _QUANTILES = 0.004, 0.06, 0.15
 
 
 @dataclass(frozen=True, eq=False)
-class _Shelved:
+class _ShelvedExamples:
     name: str
     positive: bool
     fold: int
@@ -81,7 +81,7 @@ def fit_verifiers(
 
 
 def _with_verifiers(
-    detectors: Sequence[Detector], shelved: list[_Shelved], every: bool, workspace: Workspace
+    detectors: Sequence[Detector], shelved: list[_ShelvedExamples], every: bool, workspace: Workspace
 ) -> tuple[list[Detector], float]:
     """Mining reads only the first verifier and the last, so the others wait until `every` one is wanted.
 
@@ -124,19 +124,19 @@ def _trace(
     return [*seen, detector.descriptor(view, shapes)[0]], shapes
 
 
-def _positives(job: tuple[Augmented, Detector], seed: int, shelf: Shelf) -> _Shelved:
+def _positives(job: tuple[Augmented, Detector], seed: int, shelf: Shelf) -> _ShelvedExamples:
     views, detector = job
     starts = starting_shapes(views, detector.layout, np.random.default_rng([seed, views.batch]))
     seen, shapes = _trace(detector, views.into(read_crops(shelf, views.batch)), starts, len(starts))
     errors = abs(shapes - views.truth).mean(axis=1)
     right = errors <= max(_RIGHT, np.median(errors))
-    shelved = _Shelved(f"objects/{views.batch}", True, views.fold, False)
+    shelved = _ShelvedExamples(f"objects/{views.batch}", True, views.fold, False)
     for verifier, features in enumerate(seen):
         shelf.put(f"{shelved.name}/{verifier}", features[right])
     return shelved
 
 
-def _negatives(job: tuple[SceneBatch, Detector], mining: _Mining) -> tuple[_Shelved, ShelvedPatches]:
+def _negatives(job: tuple[SceneBatch, Detector], mining: _Mining) -> tuple[_ShelvedExamples, ShelvedPatches]:
     (batch, detector), patch = job, mining.patch
     random, each = np.random.default_rng([*mining.seed, batch.number]), ceil(mining.count / batch.count)
     descriptors = [*(detector.stages[index].descriptor for index in _shares(detector)), detector.descriptor]
@@ -156,7 +156,7 @@ def _negatives(job: tuple[SceneBatch, Detector], mining: _Mining) -> tuple[_Shel
             unlabelled = scene.doubtful & (features[-1] @ detector.verifier > mining.lookalike)
             clear = shapes[scene.is_clear(detector.layout, shapes) & ~unlabelled]
             patches.append(patch.draw(View(scene.pyramid), detector.layout, clear))
-    shelved = _Shelved(f"{mining.name}-{batch.number}", False, batch.fold, np.array(doubtful, bool))
+    shelved = _ShelvedExamples(f"{mining.name}-{batch.number}", False, batch.fold, np.array(doubtful, bool))
     for verifier, parts in enumerate(zip(*seen, strict=True)):
         mining.shelf.put(f"{shelved.name}/{verifier}", np.concatenate(parts))
     drawn, name = np.concatenate(patches), f"{shelved.name}/patches"
@@ -182,7 +182,9 @@ def _hard_negatives(scene: Scene, detector: Detector, count: int) -> tuple[list[
     return [features[wrong] for features in seen], shapes[wrong]
 
 
-def _fit(verifier: int, shelved: list[_Shelved], folds: int, shelf: Shelf) -> tuple[np.ndarray, list[float]]:
+def _fit(
+    verifier: int, shelved: list[_ShelvedExamples], folds: int, shelf: Shelf
+) -> tuple[np.ndarray, list[float]]:
     """Each fold's weights, and the `_QUANTILES` of the held-out objects' scores."""
     samples = Examples.joined([part.read(shelf, verifier) for part in shelved])
     weights = fit_logistic(samples, folds, _PENALTY)

@@ -8,7 +8,7 @@ import numpy as np
 
 from gabormark.method.gabor.compiled import compiled
 
-_SAMPLES = 400  # in a patch, about
+_SAMPLES = 400  # in a template, about
 _MARGIN = 1.15
 _LEAST_HALF_SIDE = 0.12  # in the object's sizes, for landmarks that lie on a line
 _STEPS, _SETTLED = 5, 0.08  # of alignment; and the move, in samples, that ends it
@@ -20,14 +20,14 @@ _SHARPNESS_SAMPLES = 2500
 
 
 class Match(NamedTuple):
-    """A point that lay at z from a patch's centre now lies at centre + turn · z."""
+    """A point that lay at z from a template's centre now lies at centre + turn · z."""
 
     centre: complex
     turn: complex = 1 + 0j
     correlation: float = 0.0
 
 
-class Patch:
+class Template:
     """The box around an object's landmarks, `points`, (landmarks,) complex, in one frame."""
 
     def __init__(self, grey: np.ndarray, points: np.ndarray, size: float) -> None:

@@ -44,7 +44,7 @@ class Display(NamedTuple):
         return pixels if self.orientation == 1 else np.ascontiguousarray(upright(pixels, self.orientation))
 
 
-class Picture:
+class Raster:
     """A video frame's pixels, upright and square."""
 
     def __init__(self, frame: av.VideoFrame, display: Display) -> None:
