@@ -32,7 +32,7 @@ _WORTH_FOLLOWING, _WORTH_TAKING = 0.1, 0.02
 _REPEATED, _UNCHANGED, _PRESENT, _SIMILAR = 0.99, 0.9, 0.8, 0.55
 _BLURRED = 0.85  # the correlation, but for blur, at which it is there too
 _HOPEFUL_LOG_ODDS, _SETTLED = -1.0, 0.85  # a best score, and a track's probability: between them is doubt
-_ENOUGH_SCORES = 16  # after which doubt earns no further effort
+_ENOUGH_SCORES = 16  # after which doubt earns no more scores than usual
 _NEAR, _FAR = 0.4, 2.5  # in the object's sizes: how far it is sought, at first and at last
 _AT_REST, _UNMOVED = 0.01, 0.03  # in its sizes
 _MOST_SLIP = 0.35  # in its sizes, and as a log ratio of them: between the pixels' place and the model's
@@ -227,7 +227,7 @@ class Follower:
     def _is_in_doubt(self, trail: Trail) -> bool:
         """Whether it moves, and better scores could still decide whether it is reported."""
         is_moving = abs(velocity(trail.path) or 0) * _DOUBT_SECONDS > _UNMOVED * trail.latest.size
-        is_hopeful = trail.evidence.best[0] > _HOPEFUL_LOG_ODDS and trail.evidence.scores < _ENOUGH_SCORES
+        is_hopeful = trail.evidence.best[0] > _HOPEFUL_LOG_ODDS
         return is_moving and is_hopeful and trail.evidence.probability(self._interval) < _SETTLED
 
     def _needs_score(self, trail: Trail, carried: Sighting, seconds: float) -> bool:
@@ -242,7 +242,8 @@ class Follower:
         has_moved = abs(carried.centre - known.template.centre) >= _RESCORE_MOVE * known.size
         if correlation < _PRESENT or (has_moved and known.probability >= _WORTH_TAKING):
             return True
-        is_known = correlation >= _UNCHANGED and not self._is_in_doubt(trail)
+        is_urgent = trail.evidence.scores < _ENOUGH_SCORES and self._is_in_doubt(trail)
+        is_known = correlation >= _UNCHANGED and not is_urgent
         patience = _RESCORE_SECONDS if is_known else _RESCORE_CHANGED_SECONDS
         return abs(seconds - known.seconds) >= patience
 
