@@ -3,7 +3,7 @@
 from cmath import phase
 from collections.abc import Sequence
 from dataclasses import dataclass
-from math import degrees
+from math import degrees, log1p
 from typing import NamedTuple
 
 import cv2
@@ -17,6 +17,7 @@ Polygon = Sequence[Sequence[float]] | np.ndarray  # (corners, 2)
 
 _OVERLAP = 0.4
 _EDGE = 0.15  # in its sizes: the nearer than this an object is to the frame's edge, the likelier it is cut
+_LEAST_ODDS = 0.05  # below which a view is worth next to nothing
 _CUT_OFF, _CARRIED = 0.3, 0.9  # factors of the quality
 
 
@@ -88,7 +89,9 @@ class Sighting(NamedTuple):
     def quality(self, box: Sequence[float], height: int, width: int) -> float:
         """How good a view it is: large, sharp, whole and probable. `box` is left, top, right and bottom."""
         seen = self.observation
-        quality = seen.size**0.5 * seen.template.sharpness * seen.probability**0.5
+        # Most views are nearly certain, and only their odds tell a whole object from a part of one.
+        certainty = log1p(seen.probability / (1 - seen.probability + 1e-6) / _LEAST_ODDS) / 10
+        quality = seen.size**0.5 * seen.template.sharpness * certainty**2
         quality *= (1 + np.count_nonzero(seen.candidates["visible"]) / len(seen.points)) / 2
         room = min(box[0], box[1], width - 1 - box[2], height - 1 - box[3]) / (_EDGE * seen.size)
         quality *= _CUT_OFF + (1 - _CUT_OFF) * min(max(room, 0), 1)
