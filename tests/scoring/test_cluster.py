@@ -158,3 +158,9 @@ def test_one_more_run_mends_a_kill_of_any_process(model, tmp_path):
     tally = kills.campaign(model, str(tmp_path), kills=len(kills.VICTIMS), stills=60)
     assert tally.rounds and tally.reads and not tally.faults
     assert set(tally.kills) == set(kills.VICTIMS)
+
+
+@pytest.mark.filterwarnings("error::UserWarning")
+def test_a_large_task_draws_no_warning_from_dask(scheduler):
+    with open_cluster(scheduler=scheduler) as running:
+        assert list(running.map_unordered(len, [bytes(11_000_000)])) == [11_000_000]

@@ -27,6 +27,7 @@ TASKS_A_WORKER = 2  # one running and one waiting, so that no worker waits for t
 RESUBMISSIONS = 2  # after Dask has given up on a task whose workers died
 POLL_SECONDS = 1.0
 SETTLE_SECONDS = 30.0
+_LARGE_TASK = "distributed.admin.large-graph-warning-threshold"
 
 log = logging.getLogger(__name__)
 
@@ -168,7 +169,10 @@ class Tasks:
             future.release()
 
     def _start(self, task: _Task) -> None:
-        with _connected(self._client):
+        import dask
+
+        # A model of many landmarks is large, and Dask's advice on that is of no use to our users.
+        with _connected(self._client), dask.config.set({_LARGE_TASK: "1TB"}):
             key = f"{task.name}-{uuid.uuid4().hex}"
             future = self._client.submit(
                 run_task, installed_version(), task.call, key=key, priority=task.priority

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from statistics import median
 from typing import Any
 
 import numpy as np
@@ -179,7 +180,8 @@ def _matched_objects(points: np.ndarray, findings: Findings, units: np.ndarray) 
         if matched.all():
             break
         reported = np.nan_to_num(object_points(findings, number, points.shape[1]), nan=np.inf)
-        errors = np.nanmedian(np.linalg.norm(points - reported, axis=-1), axis=1) / units
+        distances = np.linalg.norm(points - reported, axis=-1)
+        errors = np.array([median(own[~np.isnan(own)].tolist() or [np.inf]) for own in distances]) / units
         errors[matched | np.isnan(errors)] = np.inf
         if errors.min() <= MATCH_TOLERANCE:
             matched[errors.argmin()] = True

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from math import ceil
 
 import numpy as np
@@ -54,7 +55,7 @@ class ImageBatch:
     fold: int
     frames: list[TrainingImage]
 
-    @property
+    @cached_property
     def objects(self) -> int:
         return sum(int(frame.usable.sum()) for frame in self.frames)
 

@@ -21,7 +21,7 @@ from gabormark.method.auto.fit.validation import calibrate, search_held_out
 from gabormark.method.auto.model import AutoModel, Calibration, Look
 from gabormark.method.auto.network import NetworkVerifier
 from gabormark.method.auto.screen import DetectionWindow
-from gabormark.method.models.folds import accuracy_of, assign_folds
+from gabormark.method.models.folds import accuracy_of, assign_folds, at_most
 from gabormark.method.models.measure import farthest_pair, measure
 from gabormark.method.models.settings import Settings
 from gabormark.method.models.workspace import Labelled, Workspace
@@ -48,6 +48,7 @@ _COPIES = {
 }
 _CONTRAST_FLOOR = 0.12  # of the objects' median contrast
 _LARGEST_GROUP = 2 / 3
+_MOST_MEASURED = 2000  # images, which give a percentage to within a point
 _WARP, _MOST_WARP = 1.5, 0.07  # copies bend this many times as much as the labels do, up to so many radii
 _SMALL = 30.0  # pixels: objects down to this length can be found, whatever was labelled
 _LARGER = 2.5  # and up to this many times the largest that is searched at first
@@ -106,9 +107,10 @@ def _fit(
     if settings.scale is None:
         model = replace(model, wider_sizes=(min(_SMALL, model.sizes[0]), _LARGER * model.sizes[1]))
     if len(landmarks) > 1:
-        found = [own.findings(model.calibration) for own in validation.plain]
+        sample = at_most(_MOST_MEASURED, len(images), settings.seed)
+        found = [validation.plain[index].findings(model.calibration) for index in sample]
         measures = measure(
-            [image.points for image in images], found, farthest_pair(shape), shape=shape, ranks=1
+            [images[index].points for index in sample], found, farthest_pair(shape), shape=shape, ranks=1
         )
         model = replace(model, accuracy=accuracy_of(measures, len(held_out), objects=True))
     return model, suspect_labels(images, validation.plain, model)

@@ -25,37 +25,38 @@ def fit_visibility(
     stencil = replace(finest, wavelengths=(*finest.wavelengths, 2 * finest.wavelengths[-1]))
     untrained = Visibility(stencil, np.empty(0), context, np.empty(0))
     jobs = [(part, detectors[part.fold]) for part in views]
-    sampled = workspace.map(
-        _sample, jobs, untrained, seed, workspace.shelf, description="Occluding landmarks"
-    )
-    own, around = map(np.concatenate, zip(*sampled, strict=True))
-    hidden = np.concatenate([part.hidden for part in views]).T
+    hidden, shelf = np.concatenate([part.hidden for part in views]).T, workspace.shelf
     near = [near_features(context, landmark, _NEAR_PROBES)[:-1] for landmark in range(len(hidden))]
-    by_landmark = [
-        (np.hstack([around[:, columns], own[..., landmark]]), hidden[landmark])
-        for landmark, columns in enumerate(near)
-    ]
-    weights = np.stack(list(workspace.map(_fit, by_landmark, description="Visibility")))
+    names = list(
+        workspace.map(_sample, jobs, untrained, near, seed, shelf, description="Occluding landmarks")
+    )
+    weights = np.stack(
+        list(workspace.map(_fit, list(enumerate(hidden)), names, shelf, description="Visibility"))
+    )
     context_weights = np.zeros((len(hidden), context.size), np.float32)
     np.put_along_axis(context_weights, np.array(near), weights[:, : len(near[0])], axis=1)
     return Visibility(stencil, weights[:, len(near[0]) :], context, context_weights)
 
 
 def _sample(
-    job: tuple[Augmented, Detector], visibility: Visibility, seed: int, shelf: Shelf
-) -> tuple[np.ndarray, np.ndarray]:
-    """The features where the cascade ends, and not at the labels: an occlusion draws its landmark astray."""
+    job: tuple[Augmented, Detector], visibility: Visibility, near: list[np.ndarray], seed: int, shelf: Shelf
+) -> str:
+    """Shelve the features where the cascade ends, since an occlusion draws its landmark from the label."""
     views, detector = job
     layout, view = detector.layout, views.into(read_crops(shelf, views.batch))
     shapes = starting_shapes(views, layout, np.random.default_rng([seed, views.batch]), 0.5)
     for stage in detector.stages[1:]:
         shapes = stage(view, shapes)[0]
     own = visibility.features(view, shapes[:, : layout.landmarks], layout.fit(shapes)[1])
-    return own, detector.stages[-3].descriptor(view, shapes)[0]
+    around, name = detector.stages[-3].descriptor(view, shapes)[0], f"objects/{views.batch}/visibility"
+    for landmark, columns in enumerate(near):
+        shelf.put(f"{name}/{landmark}", np.hstack([around[:, columns], own[..., landmark]]))
+    return name
 
 
-def _fit(job: tuple[np.ndarray, np.ndarray]) -> np.ndarray:
-    features, hidden = job
+def _fit(job: tuple[int, np.ndarray], names: list[str], shelf: Shelf) -> np.ndarray:
+    landmark, hidden = job
+    features = np.concatenate([shelf.get(f"{name}/{landmark}") for name in names])
     samples = Examples.joined(
         [Examples.of(features[hidden != shown], shown, NO_FOLD) for shown in (True, False)]
     )
