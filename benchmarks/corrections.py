@@ -14,6 +14,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cache
+from itertools import product
 from pathlib import Path
 from statistics import mean, median
 
@@ -145,18 +146,18 @@ def compare(options: argparse.Namespace, folder: Path, scheduler: str) -> dict[s
         if clip.stem in (options.clips or [clip.stem])
     }
     plain = data_folder("plates_mixed") / "train.csv"
-    settings = {"objects": {"effort": options.effort}} if options.effort else None
+    effort = {"objects": {"effort": options.effort}} if options.effort else {}
 
-    def judged(name: str, labels: Path, model: Path | None = None) -> Counter:
+    def judged(name: str, labels: Path, seed: int, model: Path | None = None) -> Counter:
         model = model or folder / f"{name}.model"
         if not model.exists():
-            train(labels, model, settings=settings, scheduler=scheduler)
+            train(labels, model, settings=effort | {"seed": seed}, scheduler=scheduler)
         score(model, folder / "second", folder / f"{name}-second", scheduler=scheduler)
         tally = mistakes(Scored.read(folder / f"{name}-second", cuts))
         print(name, dict(tally), flush=True)
         return tally
 
-    tallies = {"none": judged("none", plain, options.model)}
+    tallies = {"none": judged("none", plain, 0, options.model)}
     score(
         options.model or folder / "none.model", folder / "first", folder / "none-first", scheduler=scheduler
     )
@@ -165,16 +166,17 @@ def compare(options: argparse.Namespace, folder: Path, scheduler: str) -> dict[s
         Path(export(folder / "none-first", folder / "next.json", limit=options.frames).location).read_text()
     )
     by_name = {copy_name(*frame): frame for frame in sorted(first.sizes)}
-    choices = {"exported": [by_name[image["file_name"]] for image in offered["images"]]}
-    for seed in range(options.draws):
-        choices[f"random {seed + 1}"] = random.Random(seed).sample(sorted(first.sizes), options.frames)
-    for name, frames in choices.items():
+    exported = [by_name[image["file_name"]] for image in offered["images"]]
+    # One still lookalike is a hundred false objects, and training's seed can decide it, so both get each.
+    for kind, seed in product(("exported", "random"), range(options.draws)):
+        drawn, name = random.Random(seed).sample(sorted(first.sizes), options.frames), f"{kind} {seed + 1}"
+        frames = exported if kind == "exported" else drawn
         with (folder / "corrections.csv").open("w", newline="", encoding="utf-8") as file:
             csv.writer(file).writerows(
                 [["image", "frame", "landmark", "x", "y", "object"], *corrected(frames, first)]
             )
         convert_labels([plain, folder / "corrections.csv"], folder / f"{name}.csv", replace=True)
-        tallies[name] = judged(name, folder / f"{name}.csv")
+        tallies[name] = judged(name, folder / f"{name}.csv", seed)
     return tallies
 
 
@@ -182,7 +184,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--model", type=Path, help="this code's model of plates_mixed; default: train one")
     parser.add_argument("--frames", type=int, default=30, help="to correct (default 30)")
-    parser.add_argument("--draws", type=int, default=3, help="of random frames, each a training (default 3)")
+    parser.add_argument("--draws", type=int, default=3, help="trainings of each kind (default 3)")
     parser.add_argument("--effort", type=float, help="objects.effort, to try the benchmark quickly")
     parser.add_argument("--clips", nargs="+", metavar="NAME", help="default: all")
     parser.add_argument("--workers", type=int, default=2)
@@ -194,16 +196,17 @@ def main() -> None:
     print_table(
         ["corrections", *COLUMNS], [(name, *(own[key] for key in COLUMNS)) for name, own in tallies.items()]
     )
-    before, exported, *randoms = (tally["missed"] + tally["false"] for tally in tallies.values())
+    before, *after = (tally["missed"] + tally["false"] for tally in tallies.values())
+    exported, randoms = after[: options.draws], after[options.draws :]
     what = f"missed and false objects in the second halves ({before} before), after {options.frames} frames"
     finish(
         [
             Row(f"{what} at random", f"{mean(randoms):.0f} ({min(randoms)} to {max(randoms)})"),
             Row(
                 f"{what} from `export`",
-                str(exported),
+                f"{mean(exported):.0f} ({min(exported)} to {max(exported)})",
                 "fewer than both",
-                exported < min(before, mean(randoms)),
+                mean(exported) < min(before, mean(randoms)),
             ),
         ]
     )

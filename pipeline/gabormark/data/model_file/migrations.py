@@ -20,7 +20,7 @@ _ENGINE_1 = {
 # For each class that version 1 named: its kind, if that is not the name in lower case, and its constants.
 _ADDED_TO_1: dict[str, Document] = {
     "ObjectModel": {"kind": "auto_model", "wider_sizes": None}
-    | {"rivalry": {"kind": "rivalry", "twins_apart": 0.6, "whole": 0.0}},
+    | {"rivalry": {"kind": "rivalry", "twins_apart": 0.6, "whole": 0.0, "shadow": 0.0, "beside": 0.0}},
     "PaperModel": {"kind": "paper_model"},
     "ObjectSettings": {"kind": "object_settings", "effort": 1.0},
     "BankSettings": {"kind": "bank_settings"},

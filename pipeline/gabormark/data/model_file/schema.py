@@ -88,7 +88,7 @@ KINDS = {
     "layout": _kind(layout.Layout, "mean carry probes"),
     "restarts": _kind(detector.Restarts, "doubtful promising confirmed most shifts sizes"),
     "suppression": _kind(suppression.Suppression, "most_voters temperature agreement runners_up_apart"),
-    "rivalry": _kind(suppression.Rivalry, "twins_apart whole"),
+    "rivalry": _kind(suppression.Rivalry, "twins_apart whole shadow beside"),
     "appearance": _kind(appearance.Appearance, "stencil mixtures background"),
     "visibility": _kind(
         appearance.Visibility, "stencil weights context context_weights energy_floor energy_gain"

@@ -198,6 +198,10 @@ class AutoModel(Model):
         found = self._detections(searched, width)
         if len(searched) > 1 or (searched and self.two_handed):
             found = self.rivalry(found)
+        if (count := int(np.count_nonzero(found.scores > least_score))) > 1:
+            scores = np.concatenate([self.rivalry.shadowed_scores(found[:count]), found.scores[count:]])
+            found = replace(found, scores=scores, probabilities=self.calibration(scores))
+            found = found[np.argsort(-scores, kind="stable")]
         return found
 
     def follow(self, frame: PreparedFrame, points: np.ndarray) -> Detections:

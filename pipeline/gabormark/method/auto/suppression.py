@@ -64,10 +64,21 @@ class Rivalry:
     It is so found if the centre of one look lies on the other, or if two hands are under `twins_apart` radii
     apart. A part of an object often passes for a smaller look, so a probable object that is larger than the
     others gains up to `whole` in the choice.
+
+    What goes with an object can resemble it, as a badge does a number plate. So a detection loses the share
+    `shadow` of the lead that a better one has over it, if their centres are under `beside` radii apart.
     """
 
     twins_apart: float = 0.6
     whole: float = 3.0
+    shadow: float = 0.4
+    beside: float = 3.2
+
+    def shadowed_scores(self, found: Detections) -> np.ndarray:
+        """For detections with finite scores."""
+        centres, radii = found.points.mean(axis=1), abs(found.poses)
+        near = abs(centres[:, None] - centres) < self.beside * np.maximum(radii[:, None], radii)
+        return found.scores - self.shadow * (near * (found.scores - found.scores[:, None])).max(axis=1)
 
     def __call__(self, found: Detections) -> Detections:
         """The winners, best first."""

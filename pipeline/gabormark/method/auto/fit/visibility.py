@@ -14,7 +14,7 @@ from gabormark.method.auto.fit.logistic import NO_FOLD, Examples, fit_logistic
 from gabormark.method.models.workspace import Shelf, Workspace
 
 _PENALTY = 0.005
-_VISIBLE_ODDS = 2.0  # in log odds: a landmark is more often seen than occluded
+_VISIBLE_ODDS = 1.4  # in log odds: a landmark is more often seen than occluded
 _NEAR_PROBES = 6
 
 
