@@ -1,7 +1,9 @@
 import numpy as np
 import pytest
 
+from gabormark.method.auto.detections import Detections
 from gabormark.method.auto.fit.layout import candidate_places, choose_layout
+from gabormark.method.auto.suppression import Rivalry
 from gabormark.method.shapes.alignment import as_points
 from gabormark.method.shapes.geometry import SIZE_STEP, labelled_range, searched_poses, survey
 from gabormark.method.shapes.symmetry import mirror_symmetry, other_hand
@@ -105,3 +107,10 @@ def test_many_landmarks_are_probed_at_few():
     ring = np.exp(2j * np.pi * np.arange(200) / 200)
     places = candidate_places(ring)
     assert len(choose_layout(ring, places, np.ones(len(places)), 24).probes) == 36
+
+
+def test_a_doubtful_detection_loses_to_a_far_better_one_only_beside_it():
+    centres, scores = np.array([0, 40j, 500, 530], np.complex64), np.array([9, 3, 3, 2.5], np.float32)
+    points, poses = centres[:, None] + np.array([-20, 20]), np.full(4, 20, np.complex64)
+    found = Detections(points, poses, scores, scores, np.zeros(4, int), np.zeros(4, bool))
+    assert Rivalry().shadowed_scores(found) == pytest.approx([9, 0.6, 3, 2.3])
