@@ -21,6 +21,7 @@ from gabormark.method.auto.fit.validation import calibrate, search_held_out
 from gabormark.method.auto.model import AutoModel, Calibration, Look
 from gabormark.method.auto.network import NetworkVerifier
 from gabormark.method.auto.screen import DetectionWindow
+from gabormark.method.auto.suppression import Rivalry
 from gabormark.method.models.folds import accuracy_of, assign_folds, at_most
 from gabormark.method.models.measure import farthest_pair, measure
 from gabormark.method.models.settings import Settings
@@ -102,6 +103,8 @@ def _fit(
         )
         for fold, network in enumerate(networks)
     )
+    # The calibration must hold for a lookalike that stands alone, so none may hide beside its object.
+    held_out = [replace(own, rivalry=Rivalry(shadow=0.0)) for own in held_out]
     validation = search_held_out(held_out, objects[0].batches, effort, draw_seed(random), workspace)
     model = replace(model, two_handed=two_handed, calibration=calibrate(validation))
     if settings.scale is None:

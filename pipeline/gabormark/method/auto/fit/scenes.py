@@ -16,7 +16,7 @@ from gabormark.method.gabor.pyramid import Pyramid
 from gabormark.method.models.workspace import ReadGrey
 from gabormark.method.shapes.geometry import SIZE_STEP
 
-_MOST_FRAMES = 160
+_MOST_FRAMES = 240
 _FEWEST_SCENES = 160  # with few frames, each is searched in more ways
 _CLUTTER_FRAMES = 40
 _MOST_PIXELS = 500_000
