@@ -4,8 +4,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-NO_FOLD = -1  # for samples that every model may learn from
-
 _FIRST_STEPS, _STEPS, _ROUNDS = 8, 18, 2
 _STIFFER = 40
 _SETTLED = 7.0

@@ -85,6 +85,6 @@ def fit_look(
     patches += workspace.map(
         patches_of_views, jobs, patch, draw_seed(random), workspace.shelf, description="Drawing patches"
     )
-    views = objects.views(2 * samples, mirror, _VISIBILITY)
+    views = objects.views(2 * _CLASSIFIER_VIEWS, mirror, _VISIBILITY)
     visibility = fit_visibility(detectors, views, draw_seed(random), workspace)
     return [Look(detector, confidences, visibility) for detector in detectors], patches

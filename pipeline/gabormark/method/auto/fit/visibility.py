@@ -9,13 +9,15 @@ from gabormark.method.auto.appearance import Visibility
 from gabormark.method.auto.detector import Detector
 from gabormark.method.auto.fit.augmentation import Augmented
 from gabormark.method.auto.fit.cascade import near_features, starting_shapes
+from gabormark.method.auto.fit.copies import Kind
 from gabormark.method.auto.fit.crops import read_crops
-from gabormark.method.auto.fit.logistic import NO_FOLD, Examples, fit_logistic
+from gabormark.method.auto.fit.logistic import Examples, fit_logistic
 from gabormark.method.models.workspace import Shelf, Workspace
 
 _PENALTY = 0.005
-_VISIBLE_ODDS = 1.4  # in log odds: a landmark is more often seen than occluded
-_NEAR_PROBES = 6
+_WRONGLY_HIDDEN = 0.02  # of held-out landmarks with nothing done to them
+_VISIBLE_ODDS = 0.0, 2.0  # the least and most log odds that this may add
+_NEAR_PROBES = 3
 
 
 def fit_visibility(
@@ -30,8 +32,11 @@ def fit_visibility(
     names = list(
         workspace.map(_sample, jobs, untrained, near, seed, shelf, description="Occluding landmarks")
     )
+    folds = np.concatenate([np.full(len(part.truth), part.fold) for part in views])
+    plain = np.concatenate([part.kinds == Kind.PLAIN for part in views])
+    arguments = names, folds, plain, shelf
     weights = np.stack(
-        list(workspace.map(_fit, list(enumerate(hidden)), names, shelf, description="Visibility"))
+        list(workspace.map(_fit, list(enumerate(hidden)), *arguments, description="Visibility"))
     )
     context_weights = np.zeros((len(hidden), context.size), np.float32)
     np.put_along_axis(context_weights, np.array(near), weights[:, : len(near[0])], axis=1)
@@ -54,12 +59,13 @@ def _sample(
     return name
 
 
-def _fit(job: tuple[int, np.ndarray], names: list[str], shelf: Shelf) -> np.ndarray:
+def _fit(
+    job: tuple[int, np.ndarray], names: list[str], folds: np.ndarray, plain: np.ndarray, shelf: Shelf
+) -> np.ndarray:
     landmark, hidden = job
     features = np.concatenate([shelf.get(f"{name}/{landmark}") for name in names])
-    samples = Examples.joined(
-        [Examples.of(features[hidden != shown], shown, NO_FOLD) for shown in (True, False)]
-    )
-    weights = fit_logistic(samples, 0, _PENALTY)[0]
-    weights[-1] += _VISIBLE_ODDS
-    return weights
+    samples = Examples(features, ~hidden, folds, np.zeros(len(folds), bool))
+    weights = fit_logistic(samples, int(folds.max()) + 1, _PENALTY)
+    clear = samples.held_out(weights)[plain & ~hidden]
+    weights[-1, -1] += np.clip(-np.quantile(clear, _WRONGLY_HIDDEN) if len(clear) else np.inf, *_VISIBLE_ODDS)
+    return weights[-1]
