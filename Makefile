@@ -1,5 +1,7 @@
-# Needs only make and Python 3.11 or later. Everything is installed into .venv.
-PYTHON ?= python3
+# Needs only make and Python. Everything is installed into .venv.
+# The tests need the release in .python-version, since h5py and scikit-image have no build for a later one.
+RELEASE := $(shell cat .python-version)
+PYTHON ?= $(or $(shell command -v python$(RELEASE)),python3)
 PYTEST_FLAGS ?=
 
 BIN := .venv/bin
@@ -17,7 +19,7 @@ help:
 	@echo "make lint             run ruff, mypy and the import check"
 	@echo "make format           let ruff fix and format the code"
 	@echo "make benchmark-setup  install what benchmarks/ needs"
-	@echo "make lock             update $(LOCK) after editing pyproject.toml"
+	@echo "make lock             pin the latest release of each library in $(LOCK)"
 
 demo: .venv/installed
 	test -f demo/passes.csv || $(BIN)/gabormark sample demo
@@ -41,11 +43,11 @@ format: .venv/installed-test
 benchmark-setup: .venv/installed-benchmarks .venv/installed-test
 
 lock: | $(BIN)/uv
-	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --custom-compile-command "make lock" \
+	$(BIN)/uv pip compile --quiet --universal --upgrade --python-version $(RELEASE) --custom-compile-command "make lock" \
 		pyproject.toml --group test --group benchmarks --output-file $(LOCK)
 
 $(BIN)/uv:
-	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Run make with PYTHON=python3.11 or later.")'
+	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 14) or sys.exit("Run make with PYTHON=python3.14 or later.")'
 	$(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --quiet --disable-pip-version-check $$(grep '^uv==' $(LOCK))
 

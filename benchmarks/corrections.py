@@ -78,7 +78,7 @@ class Scored:
     objects: dict[Frame, list[dict]]
 
     @classmethod
-    def read(cls, results: Path, cuts: dict[str, tuple[int, int]] | None = None) -> "Scored":
+    def read(cls, results: Path, cuts: dict[str, tuple[int, int]] | None = None) -> Scored:
         def rows(dataset: str) -> Iterator[tuple[Frame, dict]]:
             for row in pq.read_table(results / dataset).to_pylist():
                 start, first = cuts[row["source"]] if cuts else (0, 0)

@@ -1,5 +1,5 @@
 # /// script
-# requires-python = ">=3.11"
+# requires-python = ">=3.14"
 # dependencies = ["onnxruntime==1.32.0", "opencv-python-headless", "rapidocr==3.10.0", "trackers==2.6.1"]
 #
 # [tool.uv]

@@ -8,7 +8,7 @@ import re
 from collections.abc import Callable
 from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any
 
 import pydantic
 from prefect import Flow, runtime, task
@@ -16,15 +16,13 @@ from prefect.cache_policies import NO_CACHE
 
 from gabormark.commands.options import COMMANDS
 from gabormark.commands.outputs import page_file
-from gabormark.commands.record import Field, Given, Record, command, fields_of, help_of, with_signature
+from gabormark.commands.record import Field, Record, command, fields_of, help_of, with_signature
 from gabormark.data import storage
 from gabormark.data.catalog.catalog import read_catalog
 from gabormark.engine.cluster import SchedulerUnavailable
 from gabormark.errors import UsageError
 from gabormark_flows.artifacts import publish_lines
 from gabormark_flows.server import prefect_server
-
-Summary = TypeVar("Summary")
 
 RETRY_SECONDS = [30.0, 120.0]
 # A URL with a user and a password, which may itself hold slashes, or a signed web address.
@@ -49,7 +47,7 @@ class Stages:
     options: Record
     summary: FlowSummary = field(default_factory=FlowSummary)
 
-    def run(self, function: Callable[..., Summary], **instead: Any) -> Summary:
+    def run[Summary](self, function: Callable[..., Summary], **instead: Any) -> Summary:
         """Call a command with those of the flow's options that it has, and with `instead` in their place."""
         taken = inspect.signature(function).parameters
         given = {name: value for name, value in vars(self.options).items() if name in taken} | instead
@@ -84,7 +82,9 @@ def refuse_credentials(parameters: dict[str, Any]) -> None:
             )
 
 
-def flow_of(record: type[Given]) -> Callable[[Callable[[Given, Stages], object]], Flow[..., FlowSummary]]:
+def flow_of[Given: Record](
+    record: type[Given],
+) -> Callable[[Callable[[Given, Stages], object]], Flow[..., FlowSummary]]:
     """Decorate a function that runs stages, to make a flow whose parameters are the record's fields."""
 
     def decorate(body: Callable[[Given, Stages], object]) -> Flow[..., FlowSummary]:
@@ -108,7 +108,7 @@ def flow_of(record: type[Given]) -> Callable[[Callable[[Given, Stages], object]]
     return decorate
 
 
-def as_task(function: Callable[..., Summary]) -> Callable[..., Summary]:
+def as_task[Summary](function: Callable[..., Summary]) -> Callable[..., Summary]:
     """Commands resume where they stopped, so one that met a passing fault is tried again."""
     return task(
         cache_policy=NO_CACHE,
@@ -131,7 +131,7 @@ def _may_pass(error: object) -> bool:
     return type(error) is storage.StorageError or isinstance(error, SchedulerUnavailable)
 
 
-def _anchored(options: Given) -> Given:
+def _anchored[Given: Record](options: Given) -> Given:
     """A job's relative paths are taken from its catalog. A deployed run even starts in a temporary folder."""
     if not (running_catalog_job.get() or runtime.deployment.id):
         return options

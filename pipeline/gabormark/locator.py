@@ -57,18 +57,18 @@ class Located:
     _encoded: bytes | None = field(repr=False)
 
     @cached_property
-    def frames(self) -> "pa.Table":
+    def frames(self) -> pa.Table:
         return self._table("frames")
 
     @cached_property
-    def candidates(self) -> "pa.Table":
+    def candidates(self) -> pa.Table:
         return self._table("candidates")
 
     @cached_property
-    def objects(self) -> "pa.Table":
+    def objects(self) -> pa.Table:
         return self._table("objects")
 
-    def _table(self, dataset: str) -> "pa.Table":
+    def _table(self, dataset: str) -> pa.Table:
         from gabormark.data.results.rows import DATASETS, ScoredFrame
 
         time = exif_time(self._encoded, UTC) if self._encoded else None
@@ -81,10 +81,10 @@ class Located:
 class Footage(NamedTuple):
     """The rows that `score` would write for one video, as Arrow tables."""
 
-    candidates: "pa.Table"
-    objects: "pa.Table"
-    tracks: "pa.Table"
-    frames: "pa.Table"
+    candidates: pa.Table
+    objects: pa.Table
+    tracks: pa.Table
+    frames: pa.Table
 
 
 @dataclass(eq=False)

@@ -34,8 +34,8 @@ _FRAMES_AT_ONCE = 20_000
 _SECONDS_BETWEEN_SAVES = 60
 _JPEG_QUALITY = 95
 
-_Rows = list[dict[str, Any]]  # of the index
-_Batch = tuple[list[FoundFrame], dict[tuple[str, int], _Rows]]  # Frames, and the crops to cut from each.
+type _Rows = list[dict[str, Any]]  # of the index
+type _Batch = tuple[list[FoundFrame], dict[tuple[str, int], _Rows]]  # Frames, and the crops to cut from each.
 
 
 @dataclass(frozen=True)

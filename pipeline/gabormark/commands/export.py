@@ -28,7 +28,7 @@ from gabormark.report.found import FoundFrame, FoundReader, changed_sources, nee
 from gabormark.report.text import counted, unreadable_lines
 from gabormark.report.uncertain import least_certain
 
-_Names = dict[tuple[str, int], str]  # for each source and frame, its image's name
+type _Names = dict[tuple[str, int], str]  # for each source and frame, its image's name
 
 
 @dataclass(frozen=True)

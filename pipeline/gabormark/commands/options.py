@@ -7,7 +7,7 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
 from datetime import date
-from typing import TYPE_CHECKING, Annotated, Any, Literal, Union
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from gabormark.commands.record import Argument, Option, Record
 from gabormark.data.storage import Location
@@ -102,7 +102,7 @@ class Trains(ReadsLabels, OnCluster):
         ),
     ] = None
     settings: Annotated[
-        Union[Location, Mapping[str, Any], "Settings", None], Option("Further settings, as YAML.", "FILE")
+        Location | Mapping[str, Any] | Settings | None, Option("Further settings, as YAML.", "FILE")
     ] = None
 
 

@@ -36,7 +36,7 @@ class Merit(NamedTuple):
     false_alarms: int
 
     @classmethod
-    def of(cls, measures: Measures) -> "Merit":
+    def of(cls, measures: Measures) -> Merit:
         return cls(measures.within(_CLOSE), int((~measures.found).sum()), int(measures.false_alarms.sum()))
 
     def __str__(self) -> str:

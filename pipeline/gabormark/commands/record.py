@@ -10,13 +10,9 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import update_wrapper
 from inspect import Parameter
-from typing import Any, ClassVar, Literal, ParamSpec, TypeVar, get_args, get_origin
+from typing import Any, ClassVar, Literal, get_args, get_origin
 
 from gabormark.errors import UsageError
-
-Arguments = ParamSpec("Arguments")
-Given = TypeVar("Given", bound="Record")
-Summary = TypeVar("Summary")
 
 
 @dataclass(frozen=True)
@@ -128,7 +124,7 @@ def with_signature(function: Any, parameters: list[Parameter], returns: Any = Pa
     return function
 
 
-def command(
+def command[**Arguments, Given: Record, Summary](
     record: Callable[Arguments, Given],
 ) -> Callable[[Callable[[Given], Summary]], Callable[Arguments, Summary]]:
     """Decorate a function of one record, so that it is called with that record's fields."""

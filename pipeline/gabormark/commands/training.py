@@ -36,7 +36,7 @@ class ClusterWorkspace:
     map: Callable[..., Iterator[Any]]
     share: Callable[[Any], Any]
 
-    def reading(self, read_grey: ReadGrey) -> "ClusterWorkspace":
+    def reading(self, read_grey: ReadGrey) -> ClusterWorkspace:
         return replace(self, read_grey=read_grey)
 
 

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Iterator, Sized
 from concurrent.futures import CancelledError
 from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 import cloudpickle
 
@@ -21,7 +21,6 @@ from gabormark.errors import GabormarkError
 if TYPE_CHECKING:
     from distributed import Client, Future
 
-Result = TypeVar("Result")
 
 TASKS_A_WORKER = 2  # one running and one waiting, so that no worker waits for the client
 RESUBMISSIONS = 2  # after Dask has given up on a task whose workers died
@@ -39,7 +38,7 @@ class SchedulerUnavailable(GabormarkError):
 class Cluster:
     """Runs functions on workers. Made by `open_cluster`."""
 
-    def __init__(self, client: "Client", check: Callable[[], None] = lambda: None) -> None:
+    def __init__(self, client: Client, check: Callable[[], None] = lambda: None) -> None:
         self._client = client
         self._check = check
         self._workers = 0
@@ -61,11 +60,11 @@ class Cluster:
             self._client.set_metadata([SHARED_VALUES, shared.client, shared.key], cloudpickle.dumps(value))
         return shared
 
-    def tasks(self, settle_seconds: float = SETTLE_SECONDS) -> "closing[Tasks]":
+    def tasks(self, settle_seconds: float = SETTLE_SECONDS) -> closing[Tasks]:
         """For work in which one result decides the next task. Closing waits for any that still run."""
         return closing(Tasks(self._client, self._check, settle_seconds))
 
-    def map(
+    def map[Result](
         self, function: Callable[..., Result], items: Iterable[Any], *arguments: Any, description: str
     ) -> Iterator[Result]:
         """Yield `function(item, *arguments)` for each item, in the items' order."""
@@ -79,7 +78,7 @@ class Cluster:
                     yield early.pop(due)
                     due += 1
 
-    def map_unordered(
+    def map_unordered[Result](
         self, function: Callable[..., Result], items: Iterable[Any], *arguments: Any
     ) -> Iterator[Result]:
         """Yield `function(item, *arguments)` for each item as it finishes, with no progress line."""
@@ -112,7 +111,7 @@ class _Task:
 class Tasks:
     """Tasks that are running. Made by `Cluster.tasks`."""
 
-    def __init__(self, client: "Client", check: Callable[[], None], settle_seconds: float) -> None:
+    def __init__(self, client: Client, check: Callable[[], None], settle_seconds: float) -> None:
         self._client, self._check, self._settle_seconds = client, check, settle_seconds
         self._running: dict[Future, _Task] = {}
         self._finished: queue.SimpleQueue[Future] = queue.SimpleQueue()
@@ -180,7 +179,7 @@ class Tasks:
         self._running[future] = task
         future.add_done_callback(self._finished.put)
 
-    def _wait(self) -> "Future":
+    def _wait(self) -> Future:
         while not self.has_finished():
             pass
         future, self._ready = self._ready, None
@@ -189,7 +188,7 @@ class Tasks:
 
 
 @contextmanager
-def _connected(client: "Client") -> Iterator[None]:
+def _connected(client: Client) -> Iterator[None]:
     from distributed.comm import CommClosedError
 
     try:
@@ -263,7 +262,7 @@ def _silenced(name: str) -> Iterator[None]:
         logger.setLevel(level)
 
 
-def _connect(address: str) -> "Client":
+def _connect(address: str) -> Client:
     from distributed import Client
 
     # A client that has failed to connect, and is not closed, stalls the exit for a minute.

@@ -38,7 +38,7 @@ QUIET = {
 }
 
 
-def start_python(function: Callable[[], None], *descriptors: int) -> "subprocess.Popen[bytes]":
+def start_python(function: Callable[[], None], *descriptors: int) -> subprocess.Popen[bytes]:
     """Run a module's function in a new one-threaded interpreter that sees the same packages."""
     path = os.pathsep.join(folder or os.curdir for folder in sys.path)
     return subprocess.Popen(
@@ -51,7 +51,7 @@ def start_python(function: Callable[[], None], *descriptors: int) -> "subprocess
     )
 
 
-def stop_python(process: "subprocess.Popen[bytes]") -> None:
+def stop_python(process: subprocess.Popen[bytes]) -> None:
     process.kill()
     with suppress(BrokenPipeError), process:
         pass

@@ -16,7 +16,7 @@ _COLUMNS, _TILE = 6, (256, 170)
 _RED = (170, 30, 30)
 
 # An image, the index of one of its objects, and whether that is doubtful.
-Tile = tuple[LabelledImage, int, bool]
+type Tile = tuple[LabelledImage, int, bool]
 
 
 def contact_sheet(tiles: Sequence[Tile], landmarks: Sequence[str]) -> np.ndarray:

@@ -63,5 +63,5 @@ class LabelledFrames:
     def _is_copy(self, file: str, source: str) -> bool:
         try:
             return storage.read_bytes(file) == storage.read_bytes(storage.join(self._root, source))
-        except (storage.NotFound, storage.Forbidden):
+        except storage.NotFound, storage.Forbidden:
             return False

@@ -52,7 +52,7 @@ class CropFolder:
     notes: dict[str, Any] = field(default_factory=dict)
 
     @classmethod
-    def open(cls, location: str) -> "CropFolder":
+    def open(cls, location: str) -> CropFolder:
         """An index without notes is the first release's. It does not say what its crops were cut from."""
         try:
             index = pq.read_table(pa.BufferReader(storage.read_bytes(storage.join(location, INDEX))))

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-Colour = tuple[int, int, int]
+type Colour = tuple[int, int, int]
 
 TILE = (320, 200)
 BACKDROP = (24, 26, 30)
@@ -31,14 +31,14 @@ class Thumbnail:
     shift: np.ndarray
 
     @classmethod
-    def whole(cls, frame: np.ndarray, size: tuple[int, int] = TILE) -> "Thumbnail":
+    def whole(cls, frame: np.ndarray, size: tuple[int, int] = TILE) -> Thumbnail:
         extent = np.array(frame.shape[1::-1])
         return cls._of(frame, (extent - 1) / 2, float(np.min(size / extent)), size)
 
     @classmethod
     def around(
         cls, frame: np.ndarray, points: np.ndarray, size: tuple[int, int] = TILE, context: float = 1.9
-    ) -> "Thumbnail":
+    ) -> Thumbnail:
         """A close look at some points: `context` times their extent, and within the frame where it can be."""
         points, extent = points.reshape(-1, 2), np.array(frame.shape[1::-1])
         low, high = np.nanmin(points, axis=0), np.nanmax(points, axis=0)
@@ -48,7 +48,7 @@ class Thumbnail:
         return cls._of(frame, np.clip((low + high) / 2, first + reach, last - reach), zoom, size)
 
     @classmethod
-    def _of(cls, frame: np.ndarray, centre: np.ndarray, zoom: float, size: tuple[int, int]) -> "Thumbnail":
+    def _of(cls, frame: np.ndarray, centre: np.ndarray, zoom: float, size: tuple[int, int]) -> Thumbnail:
         shift = (np.array(size) - 1) / 2 - zoom * centre
         matrix = np.array([[zoom, 0, shift[0]], [0, zoom, shift[1]], [0, 0, 1]])
         return cls(warp(frame, matrix, size, zoom, BACKDROP), zoom, shift)

@@ -27,7 +27,7 @@ class Rectifier:
     @classmethod
     def of(
         cls, landmarks: tuple[str, ...], shape: np.ndarray, size: tuple[int, int] | None, margin: float | None
-    ) -> "Rectifier":
+    ) -> Rectifier:
         """Four corners are stretched to fill the crop. Any other shape keeps its proportions.
 
         `margin` is a share of the object's longer side. The default size is the labelled one.
@@ -43,7 +43,7 @@ class Rectifier:
         return cls(size, (points - middle) * zoom + (np.array(size) - 1) / 2, corners is not None)
 
     @classmethod
-    def around_point(cls, side: float, size: tuple[int, int] | None, margin: float | None) -> "Rectifier":
+    def around_point(cls, side: float, size: tuple[int, int] | None, margin: float | None) -> Rectifier:
         """A single landmark shows no pose, so its object is taken to be an upright square."""
         diagonal = np.array([(-0.5, -0.5), (0.5, 0.5)]) * side
         return replace(cls.of((), diagonal, size, margin), offsets=diagonal)

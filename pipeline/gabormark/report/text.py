@@ -51,6 +51,6 @@ def table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> list[str]:
     """Lines with the first column to the left and the others to the right."""
     widths = [max(map(len, column)) for column in zip(header, *rows, strict=True)]
     return [
-        "  ".join([first.ljust(widths[0]), *map(str.rjust, others, widths[1:])])
+        "  ".join([first.ljust(widths[0]), *map(str.rjust, others, widths[1:], strict=True)])
         for first, *others in (header, *rows)
     ]

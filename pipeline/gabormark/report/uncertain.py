@@ -31,7 +31,7 @@ _MOTION_DOUBT = 0.5  # The likeliest motion is as doubtful as an object at even 
 _LEADS_KEPT, _LEADS_A_FRAME = 5000, 10
 
 _FRAME = [*KEY, "width", "height", "camera", "time", "offset_seconds", "part", "paper"]
-_Lead = dict[str, Any]
+type _Lead = dict[str, Any]
 
 
 def least_certain(

@@ -6,7 +6,7 @@ import posixpath
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, islice, zip_longest
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import cv2
 import numpy as np
@@ -19,8 +19,6 @@ from gabormark.data.archive.stills import UnreadableSource
 _SKETCH = (48, 27)
 _BLANK = 2  # grey levels of deviation, below which a frame shows nothing
 _PLAIN_CHANGE = 24  # grey levels. A larger difference counts no more, so that glare does not outweigh a car.
-
-T = TypeVar("T")
 
 
 class Sketch(NamedTuple):
@@ -85,7 +83,7 @@ def _farthest_first(candidates: Sequence[Sketch]) -> Iterator[Sketch]:
         nearest = np.minimum(nearest, distances(pixels[index]))
 
 
-def _in_turn(queues: Iterable[Iterable[T]]) -> Iterator[T]:
+def _in_turn[T](queues: Iterable[Iterable[T]]) -> Iterator[T]:
     return (item for item in chain.from_iterable(zip_longest(*queues)) if item is not None)
 
 

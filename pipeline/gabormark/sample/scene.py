@@ -7,7 +7,7 @@ from functools import lru_cache
 import cv2
 import numpy as np
 
-Colour = tuple[float, float, float]
+type Colour = tuple[float, float, float]
 
 LANES = (-1.6, 1.6)
 _KERB = 3.3

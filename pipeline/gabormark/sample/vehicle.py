@@ -29,7 +29,7 @@ class Vehicle:
     registration: str
 
     @classmethod
-    def with_plate_at(cls, plate: np.ndarray, random: np.random.Generator) -> "Vehicle":
+    def with_plate_at(cls, plate: np.ndarray, random: np.random.Generator) -> Vehicle:
         letters = "".join(random.choice(_LETTERS, 4))
         return cls(
             position=plate * (1, 1, 0),

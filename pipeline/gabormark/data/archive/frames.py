@@ -35,7 +35,7 @@ class Frame:
     offset_seconds: float | None
     camera: str | None
     time: datetime | None
-    picture: "np.ndarray | Raster | None" = None
+    picture: np.ndarray | Raster | None = None
     error: str | None = None
 
     @property
@@ -69,7 +69,7 @@ def still_frame(archive: Archive, name: str, data: bytes) -> Frame:
         return Frame(0, None, stamp.camera, time, error=str(error))
 
 
-def plan_video(archive: Archive, name: str, *, every: int = 1, frames: int | None = None) -> list["Span"]:
+def plan_video(archive: Archive, name: str, *, every: int = 1, frames: int | None = None) -> list[Span]:
     """Split a video into spans that workers can decode apart. It reads the whole file, so run it on a worker.
 
     A video that cannot be opened gives one span, whose only frame holds the error.
@@ -83,7 +83,7 @@ def plan_video(archive: Archive, name: str, *, every: int = 1, frames: int | Non
             return [Span(0, 0, every, None, damage=str(error))]
 
 
-def video_frames(archive: Archive, name: str, *spans: "Span") -> Iterator[Frame]:
+def video_frames(archive: Archive, name: str, *spans: Span) -> Iterator[Frame]:
     """The frames of some spans, in order."""
     from gabormark.data.archive.video import decode_span
 

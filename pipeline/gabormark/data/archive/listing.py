@@ -39,7 +39,7 @@ class Region(NamedTuple):
     y_max: int
 
 
-Polygon = tuple[tuple[float, float], ...]  # Its corners in order, as x and y in the frame's pixels.
+type Polygon = tuple[tuple[float, float], ...]  # Its corners in order, as x and y in the frame's pixels.
 
 
 @dataclass(frozen=True)
@@ -57,7 +57,7 @@ class Archive:
     sizes: Mapping[str, tuple[float, float]] = field(default_factory=dict)  # the least and greatest object
 
     @classmethod
-    def at(cls, location: str) -> "Archive":
+    def at(cls, location: str) -> Archive:
         """The archive at an absolute location: a folder, a glob or one file."""
         parts = location.split("/")
         if not storage.is_url(location):

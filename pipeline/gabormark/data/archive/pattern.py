@@ -130,7 +130,7 @@ class PathPattern:
         try:
             period = _period(fields, self.zone)
             times = [time.astimezone(UTC) for time in period] if period else []
-        except (ValueError, OverflowError):
+        except ValueError, OverflowError:
             return None  # digits that are no date, such as month 13
         return Stamp(fields.get("camera"), *times)
 

@@ -95,7 +95,7 @@ def exif_time(data: bytes, zone: tzinfo) -> datetime | None:
     try:
         time = datetime.fromisoformat(f"{taken.replace(':', '-', 2)}.{fraction or 0}{offset or files_offset}")
         return time.replace(tzinfo=time.tzinfo or zone).astimezone(UTC)
-    except (ValueError, OverflowError):
+    except ValueError, OverflowError:
         return None  # Cameras with no clock write blanks or zeros.
 
 
@@ -183,5 +183,5 @@ def _on_byte_scale(pixels: np.ndarray) -> np.ndarray:
         values /= np.float32(np.iinfo(pixels.dtype).max / 255)
     elif pixels.dtype.kind in "bf" and values.max() <= 1:
         values *= 255
-    low, high = min(values.min(), 0), max(values.max(), 255)
+    low, high = values.min(initial=0), values.max(initial=255)
     return values if (low, high) == (0, 255) else (values - low) * (255 / (high - low))

@@ -29,7 +29,7 @@ def parse_moment(moment: When, zone: tzinfo = UTC) -> datetime:
     try:
         time = datetime.fromisoformat(text)
         return time.replace(tzinfo=time.tzinfo or zone).astimezone(UTC)
-    except (ValueError, OverflowError):
+    except ValueError, OverflowError:
         raise UsageError(
             f"{text} is not a time. Write it like 2026-03-31 or 2026-03-31T18:30, or 2d for two days ago."
         ) from None

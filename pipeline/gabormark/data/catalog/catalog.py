@@ -41,7 +41,7 @@ def resolve(location: Location, section: Section) -> str:
 
 def open_labels(
     location: Location, *, images: Location | None = None, kind: str | None = None
-) -> "LabelsEntry":
+) -> LabelsEntry:
     """Where labels and their images are. `images` and `kind` take the place of the catalog's."""
     from gabormark.data.catalog.entries import LabelsEntry
 
@@ -84,7 +84,7 @@ class Catalog:
     location: str
     sections: dict[str, dict[str, Any]]
 
-    def jobs(self) -> dict[str, "JobEntry"]:
+    def jobs(self) -> dict[str, JobEntry]:
         return {name: self.entry("jobs", name) for name in self.sections["jobs"]}
 
     def entry(self, section: str, name: str) -> Any:
@@ -180,7 +180,7 @@ def _expand(value: Any, place: str) -> Any:
     return _VARIABLE.sub(look_up, value) if isinstance(value, str) else value
 
 
-def _explain(detail: "ErrorDetails", known: Iterable[str]) -> str:
+def _explain(detail: ErrorDetails, known: Iterable[str]) -> str:
     key = ".".join(map(str, detail["loc"]))
     if detail["type"] == "extra_forbidden" and _SECRET.search(key):
         return f"`{key}` does not belong in a catalog. Give credentials in the environment."

@@ -27,7 +27,7 @@ _SHAPES = "list boxes as [x_min, y_min, x_max, y_max], and polygons as [[x, y], 
 def _known_zone(name: str) -> str:
     try:
         ZoneInfo(name)
-    except (ZoneInfoNotFoundError, ValueError, OSError):
+    except ZoneInfoNotFoundError, ValueError, OSError:
         raise ValueError(f"{name} is not a time zone; use a name such as UTC or Europe/Helsinki") from None
     return name
 
@@ -85,7 +85,7 @@ def _valid_cron(cron: str) -> str:
 PathText = Annotated[str, Field(min_length=1)]
 ZoneName = Annotated[str, AfterValidator(_known_zone)]
 FlowName = Literal["train", "score", "cubes", "tune", "train-and-score", "retrain"]
-Point = tuple[FiniteFloat, FiniteFloat]
+type Point = tuple[FiniteFloat, FiniteFloat]
 Polygons = Annotated[
     tuple[Annotated[tuple[Point, ...], AfterValidator(_in_pixels)], ...], BeforeValidator(_polygons)
 ]
@@ -111,7 +111,7 @@ class LabelsEntry(PathEntry):
     images: PathText | None = None
     kind: str | None = None
 
-    def read(self, *, held_out: bool = False, boxes: bool = False, strict: bool = True) -> "LabelSet":
+    def read(self, *, held_out: bool = False, boxes: bool = False, strict: bool = True) -> LabelSet:
         from gabormark.data.labels.read import read_labels  # Most uses of a catalog need none of its readers.
 
         return read_labels(

@@ -90,11 +90,11 @@ class CubeStore:
     attributes: dict[str, Any]
 
     @classmethod
-    def open(cls, location: str) -> "CubeStore":
+    def open(cls, location: str) -> CubeStore:
         try:
             attributes = json.loads(storage.read_bytes(storage.join(location, "zarr.json")))["attributes"]
             version = attributes[VERSION_ATTRIBUTE]
-        except (ValueError, KeyError, TypeError, storage.NotFound):
+        except ValueError, KeyError, TypeError, storage.NotFound:
             raise GabormarkError(f"{location} is not a store written by `gabormark cubes`.") from None
         if version != FORMAT_VERSION:
             raise GabormarkError(f"{location} has format version {version}. Upgrade gabormark to read it.")
@@ -114,14 +114,14 @@ class CubeStore:
             return {}
         return {name: group for name, group in [("", root), *root.groups()] if "response" in group}
 
-    def check_bank(self, model: "Model") -> None:
+    def check_bank(self, model: Model) -> None:
         if any(self.attributes[name] != value for name, value in filters_of(model).items()):
             raise GabormarkError(
                 f"{self.location} was made with another bank or stride than this model's. "
                 "Use the model that made it, or make new cubes elsewhere."
             )
 
-    def check_model(self, model: "Model") -> None:
+    def check_model(self, model: Model) -> None:
         """Refuse a model that cannot score these cubes."""
         if model.settings.preset != "paper":
             raise GabormarkError(
@@ -163,7 +163,7 @@ class CubeStore:
         }
 
 
-def filters_of(model: "Model") -> dict[str, Any]:
+def filters_of(model: Model) -> dict[str, Any]:
     """All that decides a frame's cube, as the store's attributes record it."""
     return {"bank": asdict(model.bank), "stride": model.sampling.stride}
 

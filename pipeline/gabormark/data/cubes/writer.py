@@ -57,7 +57,7 @@ def _synced_store(location: str) -> Any:
     return storage.zarr_store(location) if storage.is_url(location) else _SyncedStore(location)
 
 
-def create_store(location: str, model: "Model", archive: str, every: int) -> None:
+def create_store(location: str, model: Model, archive: str, every: int) -> None:
     """Start a store in an empty folder, or check that the one there was made the same way."""
     made_with = {"archive": archive, "every": every}
     if not is_cubes(location):
@@ -80,7 +80,7 @@ def create_store(location: str, model: "Model", archive: str, every: int) -> Non
 class CubeWriter:
     """Gathers whole sources' cubes, and commits them."""
 
-    def __init__(self, lease: Lease, model: "Model") -> None:
+    def __init__(self, lease: Lease, model: Model) -> None:
         self._lease, self._location, self._model = lease, lease.results, model
         committed = CubeStore.open(self._location)
         self._rows = committed.rows()

@@ -10,7 +10,7 @@ import numpy as np
 
 from gabormark.data.labels.records import CORNERS
 
-Point = tuple[float, float]
+type Point = tuple[float, float]
 Tool = Literal["points", "box", "polygon", "other"]
 
 # The kind of an object whose format has no kinds, or whose points belong to no box.
@@ -39,18 +39,18 @@ class Annotation:
     def is_outline(self) -> bool:
         return self.tool != "points"
 
-    def surrounds(self, other: "Annotation") -> bool:
+    def surrounds(self, other: Annotation) -> bool:
         """Whether the middle of another's points lies in this outline's upright box."""
         return is_among(np.mean(list(other.points.values()), axis=0), self.around)
 
-    def moved(self, move: Callable[[Point], Point], *, turned: bool) -> "Annotation":
+    def moved(self, move: Callable[[Point], Point], *, turned: bool) -> Annotation:
         """The same object at other coordinates, where another of its sides may be the top."""
         points = {name: move(position) for name, position in self.points.items()}
         if points and (self.tool == "polygon" or (self.tool == "box" and turned)):
             points = polygon(self.kind, points.values()).points
         return replace(self, points=points, around=tuple(map(move, self.around)))
 
-    def boxed(self) -> "Annotation":
+    def boxed(self) -> Annotation:
         """An outline's upright box."""
         if not self.around:
             return self

@@ -21,7 +21,7 @@ from gabormark.errors import GabormarkError
 MAX_LANDMARKS = 1000
 _DECIMALS = 3  # This is finer than any label, and coarse enough to undo a trip through percentages.
 
-_Objects = dict[str, list[Annotation]]  # by image
+type _Objects = dict[str, list[Annotation]]  # by image
 
 
 def assemble(draft: Draft, location: str, kind: str | Sequence[str] | None) -> LabelSet:

@@ -14,7 +14,7 @@ from gabormark.data.labels.images import READERS, Found
 from gabormark.data.labels.pixels import read_image
 from gabormark.data.labels.records import split_frame
 
-Size = tuple[float, float]
+type Size = tuple[float, float]
 
 _UPRIGHT, _FLIPPED_IN_Y = 1, 4
 # For each EXIF orientation, the way from stored to shown: whether x and y trade places, and then
@@ -79,7 +79,7 @@ def _read_size(location: str) -> _Shown | None:
             return _Shown((width, height), _UPRIGHT, is_video=True)
         data = storage.read_bytes(location)
         return _Shown(still_size(data), still_orientation(data), is_video=False)
-    except (UnreadableSource, storage.NotFound, storage.Forbidden):
+    except UnreadableSource, storage.NotFound, storage.Forbidden:
         return None
 
 

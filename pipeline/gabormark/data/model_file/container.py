@@ -59,7 +59,7 @@ def read_model(location: str) -> Model:
             model = decode(document["model"], partial(_read_array, archive))
             if isinstance(model, Model) and document["engine"] == ENGINE_CONSTANTS:
                 return replace(model, identity=identity_of(data))
-    except (zipfile.BadZipFile, zlib.error, LookupError, TypeError, ValueError, RuntimeError, EOFError):
+    except zipfile.BadZipFile, zlib.error, LookupError, TypeError, ValueError, RuntimeError, EOFError:
         pass
     raise GabormarkError(f"{location} is not a gabormark model, or is damaged. Copy or train it again.")
 

@@ -6,7 +6,7 @@ The numbers here are those that an earlier release had in its code. They must ne
 from collections.abc import Callable
 from typing import Any
 
-Document = dict[str, Any]
+type Document = dict[str, Any]
 
 _ENGINE_1 = {
     "cell": 4,

@@ -11,7 +11,7 @@ from gabormark.data.results import ledger, shots
 from gabormark.data.results.manifest import Period, Table
 from gabormark.data.results.rows import SCHEMAS
 
-Tables = dict[Table, pa.Table]
+type Tables = dict[Table, pa.Table]
 
 _NAMED = (*SCHEMAS, "shots")  # the tables that name sources
 

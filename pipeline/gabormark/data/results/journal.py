@@ -8,7 +8,7 @@ import re
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from typing import Any, TypeVar
+from typing import Any
 
 from gabormark.data import storage
 from gabormark.data.results.manifest import (
@@ -23,11 +23,8 @@ from gabormark.errors import GabormarkError
 
 REQUESTS_AT_ONCE = 16
 
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
-
-def in_threads(function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+def in_threads[Item, Result](function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
     """For storage requests, which mostly wait."""
     with ThreadPoolExecutor(REQUESTS_AT_ONCE) as threads:
         return list(threads.map(function, items))
@@ -64,7 +61,7 @@ def _parse(data: bytes, location: str) -> Manifest:
                 f"up to {FORMAT_VERSION}. Upgrade gabormark."
             )
         return Manifest.model_validate(_from_format_1(document) if document["format"] == 1 else document)
-    except (ValueError, KeyError, TypeError):
+    except ValueError, KeyError, TypeError:
         raise GabormarkError(f"{location} is damaged. Restore it, or score into new results.") from None
 
 

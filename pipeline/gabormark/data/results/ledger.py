@@ -17,7 +17,7 @@ from gabormark.data.archive.source import Source
 from gabormark.data.results.content import UNKNOWN, Scored, digest, version_digest
 from gabormark.data.results.manifest import Sizes
 
-Key = tuple[int, int]  # the two halves of a name's digest
+type Key = tuple[int, int]  # the two halves of a name's digest
 
 LOST = -1  # in place of a recipe: the source must be scored again
 ANY_SIZE = (0.0, inf)  # in place of the sizes searched: no survey can ask for more
@@ -107,7 +107,7 @@ def table_of(entries: Sequence[Entry]) -> pa.Table:
 
 
 def entries_in(table: pa.Table) -> list[Entry]:
-    return list(map(Entry, *(column.to_pylist() for column in table.columns)))
+    return list(map(Entry, *(column.to_pylist() for column in table.columns), strict=True))
 
 
 def from_format_1(table: pa.Table) -> pa.Table:
@@ -235,7 +235,7 @@ class Ledger:
 
     def _held(self, owner: np.ndarray, entry: np.ndarray) -> dict[int, Held]:
         parts, entries = defaultdict(set), defaultdict(list)
-        rows = map(Entry, *(column[entry].tolist() for column in self._columns.values()))
+        rows = map(Entry, *(column[entry].tolist() for column in self._columns.values()), strict=True)
         for index, part, row in zip(owner.tolist(), self._part[entry].tolist(), rows, strict=True):
             parts[index].add(self._parts[part])
             entries[index].append(row)

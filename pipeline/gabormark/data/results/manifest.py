@@ -18,7 +18,7 @@ SWEPT_EACH_RUN, SWEEP_SECONDS_A_FILE = 20_000, 0.005
 BOOKKEEPING = ("shots", "slots", "states", "ledger")  # the tables that are no datasets
 
 Table = Annotated[str, Field(pattern=r"^[a-z]+$")]
-Sizes = tuple[float, float]  # the least and the greatest length of an object, in pixels
+type Sizes = tuple[float, float]  # the least and the greatest length of an object, in pixels
 OnChange = Literal["keep", "rescore"]
 PartName = Annotated[str, Field(pattern=r"^[\w-]+$")]
 
@@ -79,7 +79,7 @@ class Recipe(_Record):
             words.append("--each-frame")
         return f"model {self.model} with {' '.join(words)}"
 
-    def differences(self, other: "Recipe") -> list[str]:
+    def differences(self, other: Recipe) -> list[str]:
         """The names of the settings in which a later recipe is known to differ."""
         names = list(Recipe.model_fields)
         known = names if self.tracks else names[: names.index("tracks")]
@@ -104,7 +104,7 @@ class Period(_Record):
     end: datetime
 
     @staticmethod
-    def of(archive: Archive, names: Iterable[str]) -> "Period | None":
+    def of(archive: Archive, names: Iterable[str]) -> Period | None:
         """None if any path names no time."""
         stamps = [archive.stamp(name) for name in names]
         starts, ends = [each.time for each in stamps if each.time], [each.end for each in stamps if each.end]
@@ -119,7 +119,7 @@ class Period(_Record):
         )
 
     @staticmethod
-    def covering(periods: "list[Period | None]") -> "Period | None":
+    def covering(periods: list[Period | None]) -> Period | None:
         """None unless every period is known, and by the same pattern."""
         known = [period for period in periods if period]
         if len(known) < len(periods) or len({period.pattern for period in known}) != 1:

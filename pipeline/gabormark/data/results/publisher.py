@@ -21,7 +21,7 @@ PART_ROWS = 500_000  # a part takes no new sources once its tables have this man
 LINK_SECONDS = 300.0  # while rows keep coming, since linking writes their objects again
 UPGRADES_A_WORKER = 8  # parts of format 1, in one commit
 
-Call = Callable[[], list[Built]]
+type Call = Callable[[], list[Built]]
 
 
 class Publisher:

@@ -93,7 +93,7 @@ class Results:
         tables = in_threads(lambda part: self.read(part, "ledger"), parts)
         return Ledger({part.name: table for part, table in zip(parts, tables, strict=True)})
 
-    def model(self, identity: str | None = None) -> "Model":
+    def model(self, identity: str | None = None) -> Model:
         """The results' own copy of a model named in the `model` column: by default, the one in use."""
         from gabormark.data.model_file.container import read_model
 

@@ -49,13 +49,13 @@ class Dataset(NamedTuple):
     """A folder of Parquet files in results. `columns` takes frames that one model has scored."""
 
     schema: pa.Schema
-    columns: Callable[[Sequence[ScoredFrame], "Model"], dict[str, Any]]
+    columns: Callable[[Sequence[ScoredFrame], Model], dict[str, Any]]
 
-    def table(self, frames: Sequence[ScoredFrame], model: "Model") -> pa.Table:
+    def table(self, frames: Sequence[ScoredFrame], model: Model) -> pa.Table:
         return pa.table(self.columns(frames, model), self.schema)
 
 
-def _frames(frames: Sequence[ScoredFrame], model: "Model") -> dict[str, Any]:
+def _frames(frames: Sequence[ScoredFrame], model: Model) -> dict[str, Any]:
     names = [name for name in SCHEMAS["frames"].names if name in ScoredFrame._fields]
     return {name: [getattr(frame, name) for frame in frames] for name in names} | {
         "model": [model.identity] * len(frames),
@@ -63,7 +63,7 @@ def _frames(frames: Sequence[ScoredFrame], model: "Model") -> dict[str, Any]:
     }
 
 
-def _candidates(frames: Sequence[ScoredFrame], model: "Model") -> dict[str, Any]:
+def _candidates(frames: Sequence[ScoredFrame], model: Model) -> dict[str, Any]:
     columns = _columns(frames, "candidates", CANDIDATE)
     return columns | {
         "landmark": pa.array(model.landmarks, pa.string()).take(columns["landmark"]),
@@ -71,7 +71,7 @@ def _candidates(frames: Sequence[ScoredFrame], model: "Model") -> dict[str, Any]
     }
 
 
-def _objects(frames: Sequence[ScoredFrame], model: "Model") -> dict[str, Any]:
+def _objects(frames: Sequence[ScoredFrame], model: Model) -> dict[str, Any]:
     columns: dict[str, Any] = _columns(frames, "objects", OBJECT) | {"quality": [], "track": []}
     for frame in frames:
         if count := frame.findings and len(frame.findings.objects):
@@ -80,7 +80,7 @@ def _objects(frames: Sequence[ScoredFrame], model: "Model") -> dict[str, Any]:
     return columns
 
 
-def _tracks(frames: Sequence[ScoredFrame], model: "Model") -> dict[str, Any]:
+def _tracks(frames: Sequence[ScoredFrame], model: Model) -> dict[str, Any]:
     rows = [row for frame in frames for row in frame.tracks]
     return {name: [row.get(name) for row in rows] for name in SCHEMAS["tracks"].names}
 

@@ -50,7 +50,7 @@ def marked(source: str, origin: int) -> str:
 
 
 def shot_row(
-    shot: Shot, tracked: Sequence["Tracked"], source: str, origin: int, camera: str | None
+    shot: Shot, tracked: Sequence[Tracked], source: str, origin: int, camera: str | None
 ) -> dict[str, Any]:
     """`tracked` are the frames of this shot, and maybe of others."""
     first = shot.first

@@ -39,7 +39,7 @@ class Slot(NamedTuple):
     parts: Iterable[int] = ()  # indices of those that hold its shots
 
 
-def linker_at(state: bytes) -> "Linker":
+def linker_at(state: bytes) -> Linker:
     from gabormark.method.tracking.linking import Linker, State  # a run with nothing to link needs neither
 
     return Linker(as_json(State).validate_json(state))
@@ -93,7 +93,7 @@ def _link(
 
 
 def _stored_slots(table: pa.Table) -> dict[int, Slot]:
-    slots = map(Slot, *(column.to_numpy() for column in table.columns))
+    slots = map(Slot, *(column.to_numpy() for column in table.columns), strict=True)
     return {int(slot.inputs): slot._replace(inputs=int(slot.inputs)) for slot in slots}
 
 

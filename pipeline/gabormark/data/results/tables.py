@@ -61,7 +61,7 @@ def read_part(results: str, part: Part | None, name: Table, columns: Sequence[st
         table = file.read([column for column in columns if column in stored], use_threads=False)
     except storage.NotFound:
         raise DamagedPart(f"{location} is missing. {advice}", part.name) from None
-    except (pa.ArrowException, OSError):
+    except pa.ArrowException, OSError:
         raise DamagedPart(f"{location} is damaged. {advice}", part.name) from None
     if name == "ledger" and stored != schema.names:
         return ledger.from_format_1(table)

@@ -139,7 +139,7 @@ def _create(url: str, data: bytes) -> bool:
             if _put_if_absent(url, data):
                 return True
             fault = StorageError(f"Cannot write {url}: the server keeps reporting a conflict.")
-        except (Forbidden, NotFound):
+        except Forbidden, NotFound:
             raise
         except StorageError as error:  # obstore does not repeat a conditional write that was cut off.
             fault = error
@@ -154,7 +154,7 @@ def _put_if_absent(url: str, data: bytes) -> bool:
     with explained("write", url) as (store, key):
         try:
             store.put(key, data, mode="create")
-        except (exceptions.AlreadyExistsError, exceptions.PreconditionError):
+        except exceptions.AlreadyExistsError, exceptions.PreconditionError:
             return False
     return True
 

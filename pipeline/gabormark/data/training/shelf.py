@@ -20,7 +20,7 @@ class ZarrShelf:
     location: str
 
     @classmethod
-    def create(cls, location: str) -> "ZarrShelf":
+    def create(cls, location: str) -> ZarrShelf:
         """An empty shelf. It takes the place of an earlier one, and of nothing else."""
         import zarr
 
@@ -39,7 +39,7 @@ class ZarrShelf:
         try:
             described = json.loads(storage.read_bytes(storage.join(self.location, "zarr.json")))
             return _VERSION_ATTRIBUTE in described["attributes"]
-        except (storage.NotFound, ValueError, KeyError, TypeError):
+        except storage.NotFound, ValueError, KeyError, TypeError:
             return False
 
     def put(self, name: str, array: np.ndarray) -> None:

@@ -32,7 +32,7 @@ class TrialLog:
     trials: dict[Settings, Trial] = field(default_factory=dict)
 
     @classmethod
-    def open(cls, location: str, basis: str) -> "TrialLog":
+    def open(cls, location: str, basis: str) -> TrialLog:
         try:
             document = from_json(storage.read_bytes(location))
             if (version := document[_VERSION_KEY]) != FORMAT_VERSION:
@@ -44,7 +44,7 @@ class TrialLog:
             )
         except storage.NotFound:
             trials = ()
-        except (ValidationError, ValueError, LookupError, TypeError):
+        except ValidationError, ValueError, LookupError, TypeError:
             raise GabormarkError(
                 f"{location} is not a record of `tune`, or is damaged. Move it away."
             ) from None

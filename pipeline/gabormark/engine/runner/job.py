@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, fields
 from datetime import datetime
-from typing import Any, NamedTuple, Protocol, TypeVar
+from typing import Any, NamedTuple, Protocol
 
 from gabormark.data.archive.frames import Frame
 from gabormark.data.archive.listing import Archive
@@ -20,7 +20,6 @@ from gabormark.method.gabor.cube import Cube
 FAILURES_SHOWN = 10
 
 Portion = Any  # a `Span` of a video, or a `CubeRow`
-Value = TypeVar("Value")
 
 _remembered: dict[str, Any] = {}  # for the latest run alone
 
@@ -56,11 +55,11 @@ class Stepped(NamedTuple):
     value: Any = None
 
     @classmethod
-    def of(cls, frame: Frame, value: Any = None, error: str | None = None) -> "Stepped":
+    def of(cls, frame: Frame, value: Any = None, error: str | None = None) -> Stepped:
         return cls(frame.index, frame.offset_seconds, frame.camera, frame.time, error or frame.error, value)
 
 
-Stretch = tuple[Pending, list[Stepped]]  # frames whose rows belong together
+type Stretch = tuple[Pending, list[Stepped]]  # frames whose rows belong together
 
 
 class Step(Protocol):
@@ -120,7 +119,7 @@ class Outcome:
             place = f"{source}, frame {stepped.frame}" if stepped.frame else source
             self.failures.append(f"{place}: {stepped.error}")
 
-    def add(self, other: "Outcome") -> None:
+    def add(self, other: Outcome) -> None:
         for each in fields(self):
             if more := getattr(other, each.name):
                 value = getattr(self, each.name)
@@ -143,7 +142,7 @@ class Job(ABC):
     staging: str = ""  # the run's folder among the staged files of `out`
     run: str = field(default_factory=lambda: uuid.uuid4().hex)
 
-    def remembered(self, read: Callable[[], Value]) -> Value:
+    def remembered[Value](self, read: Callable[[], Value]) -> Value:
         """What `read` gives the first time that this process asks in this run."""
         if (value := _remembered.get(self.run)) is None:
             _remembered.clear()

@@ -128,7 +128,7 @@ class Reader:
                 sizes = sizes if frame.error else widest(sizes, self._job.survey(frame))
         return sizes
 
-    def _sample_of(self, source: Source, spans: list["Span"], count: int) -> Iterator[Frame]:
+    def _sample_of(self, source: Source, spans: list[Span], count: int) -> Iterator[Frame]:
         chosen = spread(spans, count)
         for span in chosen:
             wanted = set(spread(span.wanted(), -(-count // len(chosen))))
@@ -207,7 +207,7 @@ class Reader:
         except Fatal as error:
             return self._failed(source, 0, str(error))
 
-    def _span(self, pending: Pending, span: "Span") -> Iterator[Stretch]:
+    def _span(self, pending: Pending, span: Span) -> Iterator[Stretch]:
         """Stretches follow from the file alone, and each is of one day, as parts are."""
 
         def stretch_of(frame: Frame) -> tuple[object, ...]:
@@ -218,7 +218,7 @@ class Reader:
         for _, stretch in groupby(frames, stretch_of):
             yield from self._stepped(pending, stretch, self._archive.camera_of(pending.source.name))
 
-    def _decoded(self, source: Source, span: "Span") -> Iterator[Frame]:
+    def _decoded(self, source: Source, span: Span) -> Iterator[Frame]:
         name = source.name
         if span.damage and span.first == span.stop:
             yield self._failed(source, span.stop, span.damage)
@@ -277,7 +277,7 @@ def _blaming_file(step: str, seconds: float, *, reads: bool = False) -> Iterator
     with watched(step, seconds, reads=reads):
         try:
             yield
-        except (storage.StorageError, OSError):
+        except storage.StorageError, OSError:
             raise
         except UnreadableSource as error:
             raise Fatal(str(error)) from None

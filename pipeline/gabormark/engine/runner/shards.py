@@ -5,7 +5,7 @@ import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain, groupby
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 from gabormark.data import storage
 from gabormark.data.archive.listing import Archive, Folder, Listing
@@ -14,8 +14,6 @@ from gabormark.data.results.manifest import Sizes
 from gabormark.engine.runner.job import Job, Outcome, Pending, not_shared
 
 SHARD_SOURCES = 1000
-
-Item = TypeVar("Item")
 
 
 class Shard(NamedTuple):
@@ -31,7 +29,7 @@ class Shard(NamedTuple):
     sizes: Sizes | None = None  # from a survey
 
     @classmethod
-    def of(cls, sources: list[Pending]) -> "Shard":
+    def of(cls, sources: list[Pending]) -> Shard:
         size = sum(each.source.size for each in sources)
         return cls(pickle.dumps(sources), 0, len(sources), size / len(sources))
 
@@ -96,7 +94,7 @@ def list_turn(job: Job, folders: list[Folder]) -> Listed:
     return listed
 
 
-def spread(items: Sequence[Item], count: int) -> list[Item]:
+def spread[Item](items: Sequence[Item], count: int) -> list[Item]:
     """Up to so many, evenly spaced."""
     count = min(count, len(items))
     return [items[(2 * number + 1) * len(items) // (2 * count)] for number in range(count)]

@@ -67,7 +67,7 @@ class Scoring(Job):
     takes_whole_videos: bool = False
 
     @classmethod
-    def into(cls, results: Results, archive: Archive, cubes: CubeStore | None, now: datetime) -> "Scoring":
+    def into(cls, results: Results, archive: Archive, cubes: CubeStore | None, now: datetime) -> Scoring:
         """The job that goes on with the recipe in use."""
         manifest = results.manifest
         recipe, record, sweep = manifest.lineage[manifest.current].recipe, manifest.archive, manifest.sweep

@@ -170,7 +170,7 @@ class Holdings:
         times = (
             None if seconds is None else datetime.fromtimestamp(round(seconds, 3), UTC) for seconds in starts
         )
-        return dict(zip(keys_of(names), map(_Rows, names, times, stops), strict=True))
+        return dict(zip(keys_of(names), map(_Rows, names, times, stops, strict=True), strict=True))
 
 
 def _amend(

@@ -22,7 +22,7 @@ class Detections:
     mirrored: np.ndarray
 
     @classmethod
-    def none(cls, landmarks: int) -> "Detections":
+    def none(cls, landmarks: int) -> Detections:
         points, poses = np.empty((0, landmarks), np.complex64), np.empty(0, np.complex64)
         return cls(
             points,
@@ -34,11 +34,11 @@ class Detections:
         )
 
     @classmethod
-    def joined(cls, parts: Sequence["Detections"]) -> "Detections":
+    def joined(cls, parts: Sequence[Detections]) -> Detections:
         return cls(*map(np.concatenate, zip(*(vars(part).values() for part in parts), strict=True)))
 
     def __len__(self) -> int:
         return len(self.points)
 
-    def __getitem__(self, rows: np.ndarray | slice) -> "Detections":
+    def __getitem__(self, rows: np.ndarray | slice) -> Detections:
         return Detections(*(values[rows] for values in vars(self).values()))

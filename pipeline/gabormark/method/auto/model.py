@@ -22,7 +22,7 @@ from gabormark.method.models.findings import CANDIDATE, OBJECT, Findings
 from gabormark.method.models.model import EvidenceMaps, Model
 from gabormark.method.shapes.geometry import SIZE_STEP, SMALLEST_RADIUS
 
-Sizes = tuple[float, float]  # the least and the greatest length of an object, in pixels
+type Sizes = tuple[float, float]  # the least and the greatest length of an object, in pixels
 
 _SPARE_SHAPES = 2  # beyond K, since some of their points fall outside the frame
 _LEAST = 1e-12
@@ -65,7 +65,7 @@ class Look:
     def radius_of(self, length: float) -> float:
         return max(length / self.detector.layout.length, SMALLEST_RADIUS)
 
-    def sized(self, least: float, greatest: float, step: float) -> "Look":
+    def sized(self, least: float, greatest: float, step: float) -> Look:
         """For these lengths, on a ladder of sizes that has a sheet of this `step`."""
         screen = self.detector.screen
         rung = screen.window.at_sizes(np.array([step * screen.window.radius]))
@@ -124,10 +124,10 @@ class AutoModel(Model):
         return self.wider_sizes or self.sizes
 
     @cached_property
-    def at_all_sizes(self) -> "AutoModel":
+    def at_all_sizes(self) -> AutoModel:
         return self.sized(*self.all_sizes)
 
-    def sized(self, least: float, greatest: float) -> "AutoModel":
+    def sized(self, least: float, greatest: float) -> AutoModel:
         """The same model, searching for objects of these lengths in pixels."""
         if (least, greatest) == self.sizes:
             return self

@@ -102,7 +102,7 @@ class Network:
     biases: tuple[np.ndarray, ...]
 
     @classmethod
-    def joined(cls, members: Sequence["Network"]) -> "Network":
+    def joined(cls, members: Sequence[Network]) -> Network:
         layers, biases = zip(*((member.layers, member.biases) for member in members), strict=True)
         return cls(*(tuple(map(np.concatenate, zip(*own, strict=True))) for own in (layers, biases)))
 

@@ -15,7 +15,7 @@ from gabormark.method.gabor.pyramid import Pyramid
 from gabormark.method.gabor.taps import Taps
 from gabormark.method.shapes.geometry import SIZE_STEP, SMALLEST_RADIUS
 
-Box = tuple[int, int, int, int]  # left, top, right and bottom, in pixels; the last two lie just outside it
+type Box = tuple[int, int, int, int]  # left, top, right and bottom, in pixels; the last two lie outside it
 
 _SLACK = 0.5  # of a step in size, by which the ends of a range may be missed
 _NO_PEAKS = Peaks(np.empty(0, np.int64), np.empty(0, np.float32), np.empty(0, complex), np.empty(0, complex))
@@ -60,13 +60,13 @@ class DetectionWindow:
         sizes = abs(self.poses)
         return float(sizes.min() / SIZE_STEP**0.5), float(sizes.max() * SIZE_STEP**0.5)
 
-    def covering(self, least: float, greatest: float) -> "DetectionWindow":
+    def covering(self, least: float, greatest: float) -> DetectionWindow:
         """For other radii, on the same ladder of sizes."""
         first = floor(log(max(least, SMALLEST_RADIUS) / self.radii[0], SIZE_STEP) + _SLACK)
         end = max(first + 1, ceil(log(greatest / self.radii[0], SIZE_STEP) - _SLACK))
         return self.at_sizes(abs(self.poses).min() * SIZE_STEP ** np.arange(first, end))
 
-    def at_sizes(self, radii: np.ndarray) -> "DetectionWindow":
+    def at_sizes(self, radii: np.ndarray) -> DetectionWindow:
         """At the same angles."""
         smallest = self.poses[np.isclose(abs(self.poses), abs(self.poses).min())]
         return replace(self, poses=(radii[:, None] * (smallest / abs(smallest))).ravel())
@@ -130,7 +130,7 @@ class Screen:
     def __call__(self, pyramid: Pyramid) -> Proposals:
         return Screens((self,))(pyramid)[0]
 
-    def through(self, window: DetectionWindow) -> "Screen":
+    def through(self, window: DetectionWindow) -> Screen:
         """The same template, for other poses."""
         return self if window is self.window else replace(self, window=window)
 

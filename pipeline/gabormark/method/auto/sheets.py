@@ -31,10 +31,11 @@ class Coverage:
     insets: tuple[float, ...]
     margins: tuple[int, ...]
 
-    def __or__(self, other: "Coverage") -> "Coverage":
+    def __or__(self, other: Coverage) -> Coverage:
         """A search that serves both."""
         steps = {np.round(step, 4): step for step in (*other.steps, *self.steps)}
-        insets, margins = map(min, self.insets, other.insets), map(max, self.margins, other.margins)
+        insets = map(min, self.insets, other.insets, strict=True)
+        margins = map(max, self.margins, other.margins, strict=True)
         return Coverage(tuple(steps.values()), tuple(insets), tuple(margins))
 
 
@@ -64,7 +65,7 @@ class Sheet:
         """How many are searched on each tile."""
         return np.bincount(self.tile_of[self.tile_of >= 0], minlength=len(self.steps))
 
-    def peaks(self, scores: np.ndarray) -> "Peaks":
+    def peaks(self, scores: np.ndarray) -> Peaks:
         """The local maxima of scores, (quarter turns, cells)."""
         cells, heights = np.empty(scores.size, np.int64), np.empty(scores.size, np.float32)
         centres, steps = np.empty(scores.size, complex), np.empty(scores.size, complex)

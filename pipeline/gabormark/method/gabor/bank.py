@@ -41,7 +41,7 @@ class Bank:
         spacing: float = sqrt(3),
         *,
         overlap: float,
-    ) -> "Bank":
+    ) -> Bank:
         """The bank whose neighbouring filters cross at `overlap` times their peak."""
         if not 0 < overlap < 1:
             raise ValueError("overlap must lie between 0 and 1")
@@ -70,11 +70,11 @@ class Bank:
         """The standard deviation of each frequency's envelope along its longer axis, in pixels."""
         return max(self.gamma, self.eta) / (self.frequencies * sqrt(2))
 
-    def scaled(self, factor: float) -> "Bank":
+    def scaled(self, factor: float) -> Bank:
         """The same filters for an image enlarged by `factor`."""
         return replace(self, highest_frequency=self.highest_frequency / factor)
 
-    def extended(self, higher: int, lower: int) -> "Bank":
+    def extended(self, higher: int, lower: int) -> Bank:
         """With more frequencies at either end, which scale shifts need."""
         return replace(
             self,

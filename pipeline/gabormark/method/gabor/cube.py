@@ -33,7 +33,7 @@ class Sampling:
     step: int
 
     @classmethod
-    def of(cls, bank: Bank, samples_per_wavelength: float = SAMPLES_PER_WAVELENGTH) -> "Sampling":
+    def of(cls, bank: Bank, samples_per_wavelength: float = SAMPLES_PER_WAVELENGTH) -> Sampling:
         stride = 1 / (bank.highest_frequency * samples_per_wavelength)
         # Shrinking by less than two blurs unevenly, which no gain can undo.
         return cls(bank, stride / 2, 2) if stride >= 4 else cls(bank, 1.0, max(1, int(stride)))

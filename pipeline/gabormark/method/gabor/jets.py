@@ -16,7 +16,7 @@ class Shifts:
     rotations: tuple[int, ...] = (0,)
 
     @classmethod
-    def covering(cls, bank: Bank, scale: tuple[float, float], rotation: float) -> "Shifts":
+    def covering(cls, bank: Bank, scale: tuple[float, float], rotation: float) -> Shifts:
         """The fewest that leave every scale in a range, and rotation up to ± this, within half a step."""
         smallest, largest = (log(end, bank.spacing) for end in scale)
         first, count = floor(smallest + 0.5), bank.orientation_count

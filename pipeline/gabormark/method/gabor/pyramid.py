@@ -34,7 +34,7 @@ class Pyramid:
     windows: np.ndarray
 
     @classmethod
-    def of(cls, grey: np.ndarray) -> "Pyramid":
+    def of(cls, grey: np.ndarray) -> Pyramid:
         windows = _whole_windows(*grey.shape)
         start, width, height = windows[0, -1, :3].tolist()
         pyramid = cls(np.empty(start + width * height + 1, np.uint8), windows)
@@ -44,7 +44,7 @@ class Pyramid:
         return pyramid
 
     @classmethod
-    def joined(cls, pyramids: Sequence["Pyramid"]) -> "Pyramid":
+    def joined(cls, pyramids: Sequence[Pyramid]) -> Pyramid:
         starts = np.cumsum([0, *(len(pyramid.pixels) for pyramid in pyramids[:-1])])
         windows = np.concatenate([pyramid.windows for pyramid in pyramids])
         windows[..., 0] += np.repeat(starts, [len(pyramid.windows) for pyramid in pyramids])[:, None]
@@ -59,7 +59,7 @@ class Pyramid:
             if level == index
         ]
 
-    def around(self, points: np.ndarray, margin: float, level_margin: int, finest: int) -> "Pyramid":
+    def around(self, points: np.ndarray, margin: float, level_margin: int, finest: int) -> Pyramid:
         """The points' box from level `finest` up, with margins in the frame's pixels and in the level's."""
         low = np.array([points.real.min(), points.imag.min()]) - margin
         high = np.array([points.real.max(), points.imag.max()]) + margin

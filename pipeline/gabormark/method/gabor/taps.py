@@ -12,7 +12,7 @@ HALO = 3  # the further rows, of each phase, that they draw on
 _BLOCK = 1024  # places at once, whose sources stay in the nearest cache
 _GROUP = 8  # taps that one pass of the loop takes
 
-Filters = tuple[np.ndarray, np.ndarray, np.ndarray]  # `Taps` as a plain tuple, which numba recognises sooner
+type Filters = tuple[np.ndarray, np.ndarray, np.ndarray]  # `Taps` as a plain tuple, which numba knows sooner
 
 
 class Taps(NamedTuple):
@@ -25,7 +25,7 @@ class Taps(NamedTuple):
     weights: np.ndarray
 
     @classmethod
-    def of(cls, rows: Sequence[tuple[np.ndarray, np.ndarray]]) -> "Taps":
+    def of(cls, rows: Sequence[tuple[np.ndarray, np.ndarray]]) -> Taps:
         """From each row's offsets and weights."""
         offsets = [np.pad(row, (0, -len(row) % _GROUP), mode="edge") for row, _ in rows]
         weights = [np.pad(row, (0, -len(row) % _GROUP)) for _, row in rows]

@@ -18,11 +18,11 @@ class Confidence:
     quantiles: np.ndarray
 
     @classmethod
-    def of_scores(cls, scores: np.ndarray) -> "Confidence":
+    def of_scores(cls, scores: np.ndarray) -> Confidence:
         return cls(np.quantile(scores, _LEVELS).astype(np.float32))
 
     @classmethod
-    def of_mixture(cls, mixture: Mixture, seed: int = 0) -> "Confidence":
+    def of_mixture(cls, mixture: Mixture, seed: int = 0) -> Confidence:
         """The density quantile: the mixture's probability mass at a lower density. It is 1 at the mode."""
         return cls.of_scores(mixture.log_density(mixture.sample(_DRAWS, seed)))
 

@@ -21,7 +21,7 @@ class Regulariser:
     ridge: float
 
     @classmethod
-    def for_jets(cls, jets: np.ndarray, shrinkage: float) -> "Regulariser":
+    def for_jets(cls, jets: np.ndarray, shrinkage: float) -> Regulariser:
         """The ridge is just enough to keep a singular covariance invertible in the jets' precision."""
         variance = float(energy(jets - jets.mean(axis=0)).mean()) / jets.shape[1]
         return cls(shrinkage, max(variance, 1e-6) * 100 * float(np.finfo(jets.dtype).eps) + 1e-9 * variance)

@@ -2,12 +2,11 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
-from typing import Any, ClassVar, Protocol, TypeVar
+from typing import Any, ClassVar, Protocol
 
 import numpy as np
 
-Result = TypeVar("Result")
-ReadGrey = Callable[[str], np.ndarray]
+type ReadGrey = Callable[[str], np.ndarray]
 
 
 class Labelled(Protocol):
@@ -41,7 +40,7 @@ class Workspace(Protocol):
     @property
     def read_grey(self) -> ReadGrey: ...
 
-    def map(
+    def map[Result](
         self, function: Callable[..., Result], items: Iterable[Any], *arguments: Any, description: str
     ) -> Iterator[Result]:
         """Yield `function(item, *arguments)` for each item, in order. Nothing runs until it is iterated."""
@@ -49,7 +48,7 @@ class Workspace(Protocol):
     def share(self, value: Any) -> Any:
         """A handle to give `map` as an argument in place of a large value."""
 
-    def reading(self, read_grey: ReadGrey) -> "Workspace":
+    def reading(self, read_grey: ReadGrey) -> Workspace:
         """The same, but for how it reads images."""
 
 
@@ -75,7 +74,7 @@ class LocalWorkspace:
     read_grey: ReadGrey
     shelf: Shelf = field(default_factory=MemoryShelf)
 
-    def map(
+    def map[Result](
         self, function: Callable[..., Result], items: Iterable[Any], *arguments: Any, description: str
     ) -> Iterator[Result]:
         return (function(item, *arguments) for item in items)
@@ -83,5 +82,5 @@ class LocalWorkspace:
     def share(self, value: Any) -> Any:
         return value
 
-    def reading(self, read_grey: ReadGrey) -> "LocalWorkspace":
+    def reading(self, read_grey: ReadGrey) -> LocalWorkspace:
         return replace(self, read_grey=read_grey)

@@ -56,7 +56,7 @@ class Picture:
     grey: np.ndarray
     changed: float | None
     jolted: bool
-    sightings: dict["Trail", Sighting] = field(default_factory=dict)
+    sightings: dict[Trail, Sighting] = field(default_factory=dict)
     spare: np.ndarray = field(default_factory=lambda: _NO_CANDIDATES)
 
 

@@ -28,7 +28,7 @@ class Sequence(NamedTuple):
     tracks: tuple[Track, ...]
 
 
-State = tuple[Sequence, ...]
+type State = tuple[Sequence, ...]
 
 
 def order(first: Moment) -> tuple[bool, float, list[str], str, int]:

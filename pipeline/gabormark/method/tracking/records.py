@@ -4,7 +4,7 @@ from datetime import datetime
 from math import atan2, degrees, exp, hypot, log
 from typing import NamedTuple
 
-Key = tuple[str, int, int]  # the source, frame and number of a track's first object
+type Key = tuple[str, int, int]  # the source, frame and number of a track's first object
 
 _SCORES_KEPT = 3
 _MOST_LOG_ODDS, _UNSEEN_LOG_ODDS = 5.0, -3.0
@@ -48,7 +48,7 @@ class Waypoint(NamedTuple):
         return complex(self.x, self.y)
 
 
-Path = tuple[Waypoint, ...]
+type Path = tuple[Waypoint, ...]
 
 
 def trimmed(path: Path) -> Path:
@@ -76,12 +76,12 @@ class Evidence(NamedTuple):
     total: float = 0.0
 
     @classmethod
-    def of(cls, probability: float) -> "Evidence":
+    def of(cls, probability: float) -> Evidence:
         odds = (probability + 1e-6) / (1 - probability + 1e-6)
         log_odds = min(max(log(odds), -_MOST_LOG_ODDS), _MOST_LOG_ODDS)
         return cls((log_odds,), 1, log_odds)
 
-    def joined(self, other: "Evidence") -> "Evidence":
+    def joined(self, other: Evidence) -> Evidence:
         best = tuple(sorted(self.best + other.best, reverse=True)[:_SCORES_KEPT])
         return Evidence(best, self.scores + other.scores, self.total + other.total)
 
@@ -118,13 +118,13 @@ class End(NamedTuple):
     worth: float
     jolted: bool
 
-    def backed_by(self, inner: "End") -> "End":
+    def backed_by(self, inner: End) -> End:
         """With the frames that lie further inward."""
         worth = inner.worth - abs(inner.path[0].seconds - self.path[0].seconds)
         thumbnail = inner.thumbnail if worth > self.worth else self.thumbnail
         return End(trimmed(self.path + inner.path), thumbnail, max(worth, self.worth), self.jolted)
 
-    def delayed(self, seconds: float) -> "End":
+    def delayed(self, seconds: float) -> End:
         return self._replace(
             path=tuple(point._replace(seconds=point.seconds + seconds) for point in self.path)
         )
@@ -150,7 +150,7 @@ class Track(NamedTuple):
     evidence: Evidence
     sums: tuple[float, float, float, float]
 
-    def joined(self, later: "Track") -> "Track":
+    def joined(self, later: Track) -> Track:
         x, y, squares, size = (mine + theirs for mine, theirs in zip(self.sums, later.sums, strict=True))
         return Track(
             number=self.number,
@@ -166,7 +166,7 @@ class Track(NamedTuple):
             sums=(x, y, squares, size),
         )
 
-    def delayed(self, seconds: float) -> "Track":
+    def delayed(self, seconds: float) -> Track:
         """On a clock that reads so much more."""
         return self._replace(start=self.start.delayed(seconds), end=self.end.delayed(seconds))
 

@@ -35,7 +35,7 @@ class Observation:
     seconds: float
 
     @property
-    def sighting(self) -> "Sighting":
+    def sighting(self) -> Sighting:
         return Sighting(self, Match(self.template.centre, 1 + 0j, 1.0), scored=True)
 
 
@@ -75,7 +75,7 @@ class Sighting(NamedTuple):
             return points
         return (points - self.observation.template.centre) * self.match.turn + self.match.centre
 
-    def overlaps(self, other: "Sighting") -> bool:
+    def overlaps(self, other: Sighting) -> bool:
         """Whether their boxes share much of the smaller one."""
         one, other_extent = (
             each.observation.template.extent * abs(each.match.turn) for each in (self, other)

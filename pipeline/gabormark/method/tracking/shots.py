@@ -22,7 +22,7 @@ _RECENT_FRAMES = 16
 class OpenShot:
     """`picture` is its latest frame, and `interval` the usual seconds between its frames."""
 
-    def __init__(self, grey: np.ndarray, moment: Moment, cell: int, before: "OpenShot | None") -> None:
+    def __init__(self, grey: np.ndarray, moment: Moment, cell: int, before: OpenShot | None) -> None:
         self.picture = Picture(moment, moment.seconds or 0.0, grey, 1.0 if before else None, jolted=False)
         self.interval: float | None = before.interval if before else None
         self._first, self._cell = moment, cell

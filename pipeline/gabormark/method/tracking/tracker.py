@@ -134,7 +134,7 @@ class _Object(NamedTuple):
     evidence: Evidence
     sighting: Sighting
 
-    def outshines(self, other: "_Object") -> bool:
+    def outshines(self, other: _Object) -> bool:
         mine, theirs = self.sighting, other.sighting
         is_beside = abs(mine.centre - theirs.centre) < _BESIDE * max(mine.size, theirs.size)
         return is_beside and self.evidence.best[-1] > other.evidence.best[-1] + _FAR_LIKELIER

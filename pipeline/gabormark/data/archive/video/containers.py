@@ -72,7 +72,7 @@ def open_video(
     options |= {"format_whitelist": _DEMUXERS, "protocol_whitelist": "none", "max_pixels": str(MAX_PIXELS)}
     options["resync_size"] = str(2**31 - 1)  # or else an MPEG-TS ends at its first hole of 64 kB
     try:
-        container = av.open(file, "r", options=options, metadata_errors="replace")
+        container = av.open(file, "r", options=options)
     except av.FFmpegError as error:
         raise UnreadableSource(f"not a readable video ({error.strerror})") from None
     with container:

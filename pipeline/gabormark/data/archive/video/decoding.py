@@ -127,7 +127,7 @@ class _Decoder:
             self._sent = packet.pts = packet.dts = ordinal
             try:
                 frames = self._decode(packet, ordinal)
-            except (av.FFmpegError, ValueError, UnreadableSource):
+            except av.FFmpegError, ValueError, UnreadableSource:
                 insort(self._damaged, ordinal)
                 continue
             yield from frames

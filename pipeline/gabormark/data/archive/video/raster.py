@@ -27,7 +27,7 @@ class Display(NamedTuple):
     reformatter: VideoReformatter
 
     @classmethod
-    def of(cls, stream: VideoStream, frame: av.VideoFrame) -> "Display":
+    def of(cls, stream: VideoStream, frame: av.VideoFrame) -> Display:
         orientation = 1
         if matrix := frame.side_data.get("DISPLAYMATRIX"):
             # It takes (x, y) to (a x + c y, b x + d y).

@@ -10,7 +10,7 @@ from gabormark.data.labels.formats.unread import not_read
 from gabormark.data.labels.records import folded
 from gabormark.errors import GabormarkError
 
-Row = tuple[int, list[str]]  # The line's number, and its cells.
+type Row = tuple[int, list[str]]  # The line's number, and its cells.
 
 _HEADER_WITHIN = 50
 # Each column's names, without spaces, hyphens and underscores. The first that a header has counts.

@@ -4,7 +4,7 @@ import io
 import json
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any, TypeVar
+from typing import Any
 from xml.etree.ElementTree import Element
 
 import pydantic_core
@@ -16,8 +16,6 @@ from gabormark.errors import GabormarkError
 
 MAX_BYTES = 300_000_000
 MAX_XML_DEPTH = 32
-
-T = TypeVar("T")
 
 
 class Parsed(BaseModel):
@@ -44,7 +42,7 @@ def read_json(location: str) -> Any:
         raise GabormarkError(f"{location} cannot be read as JSON: {error}.") from None
 
 
-def validated(model: type[T], value: Any, location: str) -> T:
+def validated[T](model: type[T], value: Any, location: str) -> T:
     try:
         return TypeAdapter(model).validate_python(value)
     except ValidationError as error:

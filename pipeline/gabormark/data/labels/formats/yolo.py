@@ -62,7 +62,7 @@ def _annotation(row: list[float], dataset: DataYaml) -> Annotation:
             f"{len(row)} values are no box and no polygon. Keypoints need kpt_shape in data.yaml"
         )
     if not shape:
-        return polygon(kind, map(from_corner, values[::2], values[1::2]))
+        return polygon(kind, map(from_corner, values[::2], values[1::2], strict=True))
     count, depth = shape
     if len(values) != 4 + count * depth or depth not in (2, 3):
         raise ValueError(f"{len(row)} values do not fit a class, a box and kpt_shape {count}, {depth}")

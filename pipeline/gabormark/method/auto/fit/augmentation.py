@@ -50,7 +50,7 @@ class Augmented:
     def into(self, pyramid: Pyramid) -> View:
         return View(pyramid, self.crops, self.maps)
 
-    def __getitem__(self, rows: np.ndarray) -> "Augmented":
+    def __getitem__(self, rows: np.ndarray) -> Augmented:
         return replace(
             self,
             **{name: getattr(self, name)[rows] for name in ("crops", "maps", "truth", "hidden", "kinds")},

@@ -31,7 +31,7 @@ class TrainingImage:
     trusted: np.ndarray
     usable: np.ndarray
 
-    def moved(self, corner: complex, step: float) -> "TrainingImage":
+    def moved(self, corner: complex, step: float) -> TrainingImage:
         """As it is in a drawing that starts at `corner`, and takes every `step`th pixel."""
         places = {"shapes": (self.shapes - corner) / step, "centres": (self.centres - corner) / step}
         return replace(self, **places, poses=self.poses / step)

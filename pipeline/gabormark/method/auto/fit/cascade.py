@@ -36,7 +36,7 @@ _FEWER_ORIENTATIONS = 4
 _COARSEST_WAVELENGTH = 0.5
 _PRODUCTS = "triangle", "wanted"
 
-_Pull = tuple[Augmented, np.ndarray, np.ndarray]  # views, their shapes, and where those should go
+type _Pull = tuple[Augmented, np.ndarray, np.ndarray]  # views, their shapes, and where those should go
 
 
 def stage_descriptors(layout: Layout, settings: ObjectSettings, contrast_floor: float) -> list[Descriptor]:

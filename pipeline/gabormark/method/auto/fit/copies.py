@@ -191,7 +191,7 @@ def _erase(
         filling = cv2.convertScaleAbs(grating(grey.shape, radius, random), alpha=dark - light, beta=light)
         mask = _mask(grey.shape, outline, margin, 0.02 * radius)
     else:
-        share = random.choice([0, random.uniform(0.3, 2)])
+        share = float(random.choice([0, random.uniform(0.3, 2)]))
         filling = cv2.addWeighted(
             other, share, other, 0, random.uniform(dark, light) - share * cv2.mean(other)[0]
         )

@@ -26,12 +26,12 @@ class Examples:
     @classmethod
     def of(
         cls, features: np.ndarray, positive: bool, fold: int, doubtful: bool | np.ndarray = False
-    ) -> "Examples":
+    ) -> Examples:
         count = len(features)
         return cls(features, np.full(count, positive), np.full(count, fold), np.broadcast_to(doubtful, count))
 
     @classmethod
-    def joined(cls, parts: list["Examples"]) -> "Examples":
+    def joined(cls, parts: list[Examples]) -> Examples:
         fields = "features", "positive", "folds", "doubtful"
         return cls(*(np.concatenate([getattr(part, field) for part in parts]) for field in fields))
 

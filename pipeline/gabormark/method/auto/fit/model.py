@@ -152,7 +152,7 @@ def _checked_geometry(
     if counts.min() < FEWEST_OBJECTS or len(holding) < 2:
         raise GabormarkError(
             f"Training needs at least {FEWEST_OBJECTS} labels of each landmark, in two images or more, and "
-            f"does well from 20. {landmarks[counts.argmin()]} has {counts.min()}, and "
+            f"does well from 20. {landmarks[int(counts.argmin())]} has {counts.min()}, and "
             f"{len(holding)} of the images hold an object."
         )
     size = settings.object_size or (

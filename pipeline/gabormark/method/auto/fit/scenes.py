@@ -87,7 +87,7 @@ class SceneBatch:
     def count(self) -> int:
         return len(self.frames) * (1 + self.variants) + self.clutter
 
-    def first_few(self) -> "SceneBatch":
+    def first_few(self) -> SceneBatch:
         return replace(self, frames=self.frames[:4], clutter=1)
 
     def scenes(

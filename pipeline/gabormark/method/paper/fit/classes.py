@@ -19,7 +19,7 @@ from gabormark.method.mixtures.svm import fit_svm
 from gabormark.method.models.folds import assign_folds, at_most
 from gabormark.method.models.settings import Settings
 
-Fitted = tuple[ClassModel, Confidence]
+type Fitted = tuple[ClassModel, Confidence]
 
 _MOST_COMPONENTS = 8
 _BACKGROUND_COMPONENTS = 6
@@ -33,14 +33,14 @@ class Samples:
     jets: np.ndarray
     groups: np.ndarray
 
-    def __getitem__(self, chosen: np.ndarray) -> "Samples":
+    def __getitem__(self, chosen: np.ndarray) -> Samples:
         return Samples(self.jets[chosen], self.groups[chosen])
 
     @property
     def flat(self) -> np.ndarray:
         return self.jets.reshape(-1, self.jets.shape[2])
 
-    def halves(self) -> tuple["Samples", "Samples"]:
+    def halves(self) -> tuple[Samples, Samples]:
         """Two parts that share no group, unless there is only one."""
         groups = self.groups if len(set(self.groups)) > 1 else np.arange(len(self.groups))
         first = assign_folds(groups, 2) == 0
