@@ -6,6 +6,7 @@
 import inspect
 import math
 import os
+from annotationlib import Format, get_annotations
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import update_wrapper
@@ -13,6 +14,8 @@ from inspect import Parameter
 from typing import Any, ClassVar, Literal, get_args, get_origin
 
 from gabormark.errors import UsageError
+
+_LENIENT = Format.FORWARDREF  # A record may name a type that would be slow to import.
 
 
 @dataclass(frozen=True)
@@ -101,9 +104,9 @@ class Record:
 
 def fields_of(record: type) -> tuple[Field, ...]:
     """The positional fields in their order, then the record's own keywords, then those that it shares."""
-    declared = [name for base in record.__mro__ for name in inspect.get_annotations(base)]
+    declared = [name for base in record.__mro__ for name in get_annotations(base, format=_LENIENT)]
     fields = []
-    for parameter in inspect.signature(record).parameters.values():
+    for parameter in inspect.signature(record, annotation_format=_LENIENT).parameters.values():
         kind, option = get_args(parameter.annotation)
         fields.append(Field(parameter.replace(annotation=kind), option))
     keywords = [field for field in fields if field.parameter.kind is Parameter.KEYWORD_ONLY]

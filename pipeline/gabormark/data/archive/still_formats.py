@@ -99,7 +99,6 @@ def decode_tiff(data: bytes, image: TiffImagePlugin.TiffImageFile) -> np.ndarray
     elif image.mode != "RGBA":  # OpenCV would darken it by its alpha.
         return decode_plain(data)
     is_deep = max(image.tag_v2.get(Tag.BitsPerSample, [1])) > 8
-    image.info.pop("xmp", None)  # Pillow would take an orientation from it.
     image.load()
     if is_deep and image.mode not in ("I;16", "F"):
         with suppress(ValueError):

@@ -139,6 +139,8 @@ def _header_size(data: bytes) -> tuple[int, int]:
 def _header(data: bytes) -> Iterator[Image.Image]:
     if not data:
         raise UnreadableSource("the file is empty")
+    if data.startswith(_TIFF_STARTS):  # Pillow would turn it by its XMP.
+        data = data.replace(b"tiff:Orientation", b"tiff:orientation")
     try:
         with (
             warnings.catch_warnings(action="ignore"),

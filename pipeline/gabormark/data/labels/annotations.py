@@ -41,7 +41,7 @@ class Annotation:
 
     def surrounds(self, other: Annotation) -> bool:
         """Whether the middle of another's points lies in this outline's upright box."""
-        return is_among(np.mean(list(other.points.values()), axis=0), self.around)
+        return is_among(tuple(np.mean(list(other.points.values()), axis=0)), self.around)
 
     def moved(self, move: Callable[[Point], Point], *, turned: bool) -> Annotation:
         """The same object at other coordinates, where another of its sides may be the top."""
