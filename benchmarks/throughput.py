@@ -133,7 +133,7 @@ def _write_video(path: Path, pictures: list[np.ndarray], frames: int) -> Path:
     path.parent.mkdir()
     with av.open(str(path), "w") as container:
         stream = container.add_stream("libx264", rate=25, options={"g": "50", "preset": "veryfast"})
-        stream.height, stream.width = pictures[0].shape[:2]
+        stream.cctx.height, stream.cctx.width = pictures[0].shape[:2]
         for index in range(frames):
             pixels = np.roll(pictures[index // 50 % len(pictures)], index % 50, axis=1)
             container.mux(stream.encode(av.VideoFrame.from_ndarray(pixels, format="bgr24")))

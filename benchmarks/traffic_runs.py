@@ -105,5 +105,5 @@ def cut_at_keyframes(path: Path, seconds: float) -> Iterator[tuple[float, slice]
 def decoded(paths: Iterable[Path]) -> Iterator[av.VideoFrame]:
     for path in paths:
         with av.open(path) as reader:
-            reader.streams.video[0].codec_context.thread_count = 1
+            reader.streams.video[0].cctx.thread_count = 1
             yield from reader.decode(video=0)

@@ -35,12 +35,12 @@ def write_video(
         container.metadata.update(metadata or {})
         pictures = [container.add_stream(codec, rate=25, options=options) for _ in range(streams)]
         for stream in pictures:
-            stream.height, stream.width = texture.shape
-            stream.pix_fmt = "yuvj420p" if codec.endswith("jpeg") else "yuv420p"
+            stream.cctx.height, stream.cctx.width = texture.shape
+            stream.cctx.pix_fmt = "yuvj420p" if codec.endswith("jpeg") else "yuv420p"
             if rotation or mirrored:
                 stream.set_display_rotation(rotation, hflip=mirrored)
             if aspect:
-                stream.codec_context.sample_aspect_ratio = Fraction(aspect)
+                stream.cctx.sample_aspect_ratio = Fraction(aspect)
         voice = container.add_stream("aac", rate=8000, layout="mono") if sound else None
         for index in range(frames):
             frame = av.VideoFrame.from_ndarray(np.roll(texture, index, 1), format="gray")

@@ -81,7 +81,7 @@ def encoded(pictures: Iterable[np.ndarray], rate: int = RATE, **options: str) ->
         for index, pixels in enumerate(pictures):
             height, width = (side & ~1 for side in pixels.shape[:2])
             if not index:
-                stream.height, stream.width = height, width
+                stream.cctx.height, stream.cctx.width = height, width
             even = np.ascontiguousarray(pixels[:height, :width])
             container.mux(
                 stream.encode(av.VideoFrame.from_ndarray(even, "bgr24" if even.ndim == 3 else "gray"))

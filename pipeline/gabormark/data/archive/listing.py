@@ -17,7 +17,7 @@ from typing import NamedTuple
 from gabormark.data import storage
 from gabormark.data.archive.links import Mounts, own_name, real_folder, with_links
 from gabormark.data.archive.pattern import PathPattern, Stamp, Window
-from gabormark.data.archive.source import Source, is_hidden, is_media
+from gabormark.data.archive.source import Source, disk_version, is_hidden, is_media, object_version
 from gabormark.data.storage.s3_odd_keys import is_odd
 from gabormark.errors import GabormarkError
 
@@ -235,8 +235,7 @@ class Listing:
             if not stat.S_ISREG(status.st_mode):
                 self.ignored += 1
             elif own == name or self._aliases or not self._is_listed(own):
-                version = f"{status.st_size}-{status.st_mtime_ns}"
-                yield Source(name, status.st_size, status.st_mtime, version, status.st_ctime)
+                yield Source(name, status.st_size, status.st_mtime, disk_version(status), status.st_ctime)
 
     def _is_listed(self, name: str) -> bool:
         """Whether a file is taken under this name, in this window of time or in another."""
@@ -340,8 +339,7 @@ def _is_file(location: str) -> bool:
 
 
 def _object(folder: str, file: storage.File) -> Source:
-    version = file.etag.strip('"') or f"{file.size}-{file.modified}"
-    return Source(folder + file.name, file.size, file.modified, version)
+    return Source(folder + file.name, file.size, file.modified, object_version(file))
 
 
 def _compile_glob(glob: str) -> re.Pattern[str]:

@@ -1,6 +1,9 @@
 """A file in an archive."""
 
+import os
 from typing import NamedTuple
+
+from gabormark.data import storage
 
 STILL_EXTENSIONS = frozenset(
     {"jpg", "jpeg", "jpe", "jfif", "png", "tif", "tiff", "webp", "bmp", "pgm", "ppm"}
@@ -25,6 +28,14 @@ class Source(NamedTuple):
     @property
     def is_video(self) -> bool:
         return is_video(self.name)
+
+
+def disk_version(status: os.stat_result) -> str:
+    return f"{status.st_size}-{status.st_mtime_ns}"
+
+
+def object_version(file: storage.File) -> str:
+    return file.etag.strip('"') or f"{file.size}-{file.modified}"
 
 
 def is_video(name: str) -> bool:

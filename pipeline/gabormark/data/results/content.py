@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from gabormark.data import storage
+from gabormark.data.archive.source import disk_version, object_version
 
 UNKNOWN = 0  # format 1 kept no digest of the bytes
 
@@ -62,11 +63,10 @@ def version_digest(version: str) -> int:
 
 def _version_of(location: str) -> str:
     """As a listing gives it."""
-    file = storage.describe(location)
     if storage.is_url(location):
-        return file.etag.strip('"') or f"{file.size}-{file.modified}"
+        return object_version(storage.describe(location))
     with storage.explained("read", location):
-        return f"{file.size}-{Path(location).stat().st_mtime_ns}"
+        return disk_version(Path(location).stat())
 
 
 def _number(digest: bytes) -> int:

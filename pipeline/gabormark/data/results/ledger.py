@@ -83,10 +83,14 @@ class Held(NamedTuple):
 
     def misses(self, sizes: Sizes) -> bool:
         """Whether any of it was searched for only some of these sizes."""
-        return any(entry.least > sizes[0] or entry.greatest < sizes[1] for entry in self.entries)
+        return any(_misses(entry.least, entry.greatest, sizes) for entry in self.entries)
 
     def has_version(self, source: Source) -> bool:
         return {entry.version for entry in self.entries} == {version_digest(source.version)}
+
+
+def _misses(least: float | np.ndarray, greatest: float | np.ndarray, sizes: Sizes) -> bool | np.ndarray:
+    return (least > sizes[0]) | (greatest < sizes[1])
 
 
 def _digests(texts: Iterable[str]) -> np.ndarray:
@@ -178,7 +182,7 @@ class Ledger:
             | (total(columns["stop"][entry] - columns["first"][entry])[owner] < columns["spans"][entry])
         )
         if sizes:
-            doubtful |= (columns["least"][entry] > sizes[0]) | (columns["greatest"][entry] < sizes[1])
+            doubtful |= _misses(columns["least"][entry], columns["greatest"][entry], sizes)
         chosen = (total(doubtful) > 0) | (total(None) == 0)
         held = self._held(owner[chosen[owner]], entry[chosen[owner]])
         return [(sources[index], held.get(index)) for index in np.flatnonzero(chosen).tolist()]

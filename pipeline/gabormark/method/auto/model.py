@@ -147,9 +147,8 @@ class AutoModel(Model):
     def sizes_needed(self, lengths: np.ndarray) -> Sizes:
         """`sizes`, widened to either end of `all_sizes` if one of these lengths lies out that way."""
         (least, greatest), (smallest, largest) = self.sizes, self.all_sizes
-        return smallest if (lengths < least).any() else least, largest if (
-            lengths > greatest
-        ).any() else greatest
+        has_smaller, has_larger = (lengths < least).any(), (lengths > greatest).any()
+        return smallest if has_smaller else least, largest if has_larger else greatest
 
     def lengths(self, found: Detections) -> np.ndarray:
         """In pixels, (N,)."""

@@ -23,11 +23,8 @@ _MOST_BOXES, _MOST_SHARE = 4, 0.85
 
 _SNAPSHOT = (24, 16)
 _CUT_SHARE, _CUT_UNLIKENESS = 0.7, 0.55
-_MOST_SHIFT, _FULL_SLOPE, _LEAST_TEXTURE = (
-    6,
-    64,
-    0.08,
-)  # in its pixels; as Sobel gives it; and of that
+_MOST_SHIFT = 6  # of a snapshot's pixels
+_FULL_SLOPE, _LEAST_TEXTURE = 64, 0.08  # as Sobel gives it, and as a share of that
 
 
 def cell_means(grey: np.ndarray, cell: int) -> np.ndarray:
@@ -166,9 +163,8 @@ def is_cut(before: Snapshot, after: Snapshot) -> bool:
     if min(lengths) < _LEAST_TEXTURE * first.size**0.5:
         return False  # a flash or a blackout
     padded = np.pad(first, ((_MOST_SHIFT,), (_MOST_SHIFT,), (0,)))
-    return float(cv2.matchTemplate(padded, second, cv2.TM_CCORR).max()) < (1 - _CUT_UNLIKENESS) * prod(
-        lengths
-    )
+    likeness = float(cv2.matchTemplate(padded, second, cv2.TM_CCORR).max()) / prod(lengths)
+    return likeness < 1 - _CUT_UNLIKENESS
 
 
 def difference(one: Snapshot, other: Snapshot) -> float:

@@ -51,10 +51,8 @@ class OpenShot:
         jolted = step < _JOLT_INTERVAL and changed > max(
             _JOLT_SHARE, _JOLT_TIMES * max(self._changes, default=1)
         )
-        self.picture, self.cells = (
-            Picture(moment, self.picture.seconds + step, grey, changed, jolted),
-            cells,
-        )
+        self.picture = Picture(moment, self.picture.seconds + step, grey, changed, jolted)
+        self.cells = cells
         self._changes.append(changed)
         self._steps.append(step)
         self.interval = sorted(self._steps)[len(self._steps) // 2]

@@ -55,8 +55,8 @@ class Template:
         margin = max(round(reach / self._step), 2)
         columns, rows = (side + 2 * margin for side in self._shape)
         step = start.turn * self._step
-        window = _drawn(grey, start.centre, step, step * 1j, (columns, rows))
-        x, y = cv2.minMaxLoc(cv2.matchTemplate(window, self._pixels, cv2.TM_CCOEFF_NORMED))[3]
+        window = _drawn(grey, start.centre, step, step * 1j, (columns, rows)).astype(np.float32)
+        x, y = cv2.minMaxLoc(cv2.matchTemplate(window, self._values, cv2.TM_CCOEFF_NORMED))[3]
         return self.aligned(
             grey, start._replace(centre=start.centre + step * complex(x - margin, y - margin))
         )
@@ -90,10 +90,6 @@ class Template:
         values = np.empty(self._shape[::-1], np.float32)
         _read_unit(grey, centre, complex(turn * self._step), values)
         return values
-
-    @cached_property
-    def _pixels(self) -> np.ndarray:
-        return _drawn(self._grey, self.centre, self._step, self._step * 1j, self._shape)
 
     @cached_property
     def _values(self) -> np.ndarray:

@@ -77,9 +77,9 @@ def open_video(
         raise UnreadableSource(f"not a readable video ({error.strerror})") from None
     with container:
         stream = container.streams.best("video") if index is None else container.streams[index]
-        if not isinstance(stream, VideoStream) or stream.codec_context is None:
+        if not isinstance(stream, VideoStream) or stream.cctx is None:
             raise UnreadableSource("the file holds no video that can be decoded")
-        check_size(stream.codec_context.width, stream.codec_context.height)
+        check_size(stream.cctx.width, stream.cctx.height)
         yield container, stream
 
 

@@ -67,7 +67,7 @@ class _Decoder:
         self._damaged = list(span.route.damaged)
         self._display: Display | None = None
         self._sent = 0
-        self._context = context = stream.codec_context
+        self._context = context = stream.cctx
         context.thread_count, context.reorder_depth = 1, span.route.reorder_depth
         context.options = {"max_pixels": str(MAX_PIXELS)}
         self._is_jpeg = context.name == "mjpeg"

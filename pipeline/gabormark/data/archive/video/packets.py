@@ -48,7 +48,7 @@ class Packets:
     def __init__(
         self, file: VideoFile, container: InputContainer, stream: VideoStream, shape: Outline
     ) -> None:
-        self.kind, self.codec = kind_of(container), stream.codec_context.name
+        self.kind, self.codec = kind_of(container), stream.cctx.name
         self.pts, self.dts = array("d"), array("d")  # in the stream's time base; NaN where there is none
         self.order_counts, self.order_cycle = array("d"), 1  # HEVC's; NaN where they start anew
         self.keyframes: list[Keyframe] = []
@@ -58,7 +58,7 @@ class Packets:
         self.after_loss: dict[int, int] = {}  # So many frames were lost just before, by the codec's count.
         self.lost_start: float | None = None  # If frames were lost before the first keyframe, its true time.
         # FFmpeg looks only at the first frames, and a recording that is joined on may differ.
-        self.is_reordered = bool(stream.codec_context.has_b_frames)
+        self.is_reordered = bool(stream.cctx.has_b_frames)
         self.faults: list[str] = []  # why the file holds more than these packets
 
         self._positions, self._sizes, self._skipped = array("q"), array("q"), array("q")
@@ -67,7 +67,7 @@ class Packets:
         self._flagged: set[int] = set()
         self._entry: int | None = None  # the last position known since the last keyframe
         reader = _READERS.get(self.codec)
-        self._reader = reader and reader(stream.codec_context.extradata)
+        self._reader = reader and reader(stream.cctx.extradata)
         self._last_reference: int | None = None
         self._first_field: Slice | None = None
         # AVI stores no times, so only its index knows a packet's place once others are lost.

@@ -34,7 +34,7 @@ class Display(NamedTuple):
             a, b, _, c, d = np.frombuffer(bytes(matrix), np.int32)[:5].tolist()
             swapped = abs(b) > abs(a)
             orientation = _ORIENTATIONS[swapped][(c if swapped else a) < 0][(b if swapped else d) < 0]
-        aspect = float(stream.sample_aspect_ratio or stream.codec_context.sample_aspect_ratio or 1)
+        aspect = float(stream.sample_aspect_ratio or stream.cctx.sample_aspect_ratio or 1)
         is_meant = 1 / 4 <= aspect <= 4 and abs(aspect - 1) > 0.01
         return cls(orientation, aspect if is_meant else 1, VideoReformatter())
 

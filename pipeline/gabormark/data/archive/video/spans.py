@@ -72,7 +72,7 @@ def split_video(
         if unshown := _unshown_at_start(containers.VideoFile(file, shape.patches), packets, timeline):
             packets.hidden |= unshown
             timeline = lay_out(packets, stream)
-        depth = stream.codec_context.reorder_depth or _SAFE_REORDER_DEPTH * packets.is_reordered
+        depth = stream.cctx.reorder_depth or _SAFE_REORDER_DEPTH * packets.is_reordered
         route = Route(packets.kind, stream.index, depth, timeline.is_counted, shape.patches)
         whole = Span(0, len(timeline.offsets), every, containers.recording_time(container), route, damage)
     spans = _cut(whole, packets, timeline, shape.fragments, frames, holding)
@@ -91,7 +91,7 @@ def _unshown_at_start(file: containers.VideoFile, packets: Packets, timeline: Ti
         return set()
     shown: list[int] = []
     with containers.open_video(file) as (container, stream), suppress(av.FFmpegError):
-        stream.codec_context.thread_count = 1
+        stream.cctx.thread_count = 1
         demuxed = enumerate(packet for packet in container.demux(stream) if packet.size)
         for ordinal, packet in islice(demuxed, first.ordinal, None):
             packet.pts = packet.dts = ordinal

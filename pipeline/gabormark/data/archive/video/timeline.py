@@ -38,7 +38,7 @@ def lay_out(packets: Packets, stream: VideoStream) -> Timeline:
     if packets.kind in BARE:
         ticks[:] = np.nan
     tick = stream.time_base or 1
-    step = _usual_step(ticks) or float(1 / (stream.codec_context.framerate or _USUAL_RATE) / tick)
+    step = _usual_step(ticks) or float(1 / (stream.cctx.framerate or _USUAL_RATE) / tick)
     lost, after_loss = _count_lost(packets, shown, ticks / step, is_sorted_by_pts, is_counted)
 
     damaged = {*packets.damaged, *(ordinal - 0.5 for ordinal in after_loss)}
