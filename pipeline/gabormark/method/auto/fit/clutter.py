@@ -4,7 +4,7 @@ import cv2
 import numpy as np
 
 RADIUS = 32.0  # of the objects that clutter is searched for, in pixels
-_SIDE = 352
+SIDE = 352
 
 
 def grating(size: tuple[int, ...], radius: float, random: np.random.Generator) -> np.ndarray:
@@ -31,9 +31,9 @@ def clutter(random: np.random.Generator) -> np.ndarray:
     greys = random.normal(128, random.uniform(25, 80), count).clip(0, 255)
     strokes = np.where(random.random(count) < 0.8, cv2.FILLED, random.integers(1, 4, count))
     boxes = np.column_stack(
-        [random.uniform(0, _SIDE, (count, 2)), 2 * sizes * stretches, 2 * sizes / stretches]
+        [random.uniform(0, SIDE, (count, 2)), 2 * sizes * stretches, 2 * sizes / stretches]
     )
-    image = np.full((_SIDE, _SIDE), 128, np.uint8)
+    image = np.full((SIDE, SIDE), 128, np.uint8)
     for number, ((x, y, length, breadth), angle, grey, stroke) in enumerate(
         zip(boxes.tolist(), angles.tolist(), greys.tolist(), strokes.tolist(), strict=True)
     ):

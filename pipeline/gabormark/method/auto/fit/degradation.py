@@ -41,10 +41,12 @@ def degraded(
         amount = random.uniform(0.5, 2)
         picture = cv2.addWeighted(picture, 1 + amount, cv2.GaussianBlur(picture, (0, 0), 1.2), -amount, 0)
     grey = cv2.convertScaleAbs(np.maximum(picture, 0))
-    if happens(0.3):
-        encoded = cv2.imencode(".jpg", grey, [cv2.IMWRITE_JPEG_QUALITY, int(random.integers(25, 90))])[1]
-        grey = np.asarray(cv2.imdecode(encoded, cv2.IMREAD_GRAYSCALE))
-    return grey
+    return compressed(grey, int(random.integers(25, 90))) if happens(0.3) else grey
+
+
+def compressed(grey: np.ndarray, quality: int) -> np.ndarray:
+    encoded = cv2.imencode(".jpg", grey, [cv2.IMWRITE_JPEG_QUALITY, quality])[1]
+    return np.asarray(cv2.imdecode(encoded, cv2.IMREAD_GRAYSCALE))
 
 
 def _tone_curve(gamma: float) -> np.ndarray:

@@ -10,6 +10,7 @@ from gabormark.method.auto.fit.layout import candidate_places
 from gabormark.method.auto.fit.patches import QUANTUM, ShelvedPatches
 from gabormark.method.auto.layout import box_around
 from gabormark.method.auto.network import KERNEL, Activations, Network, Patch
+from gabormark.method.gabor.compiled import compiled
 from gabormark.method.gabor.dense import CHANNELS
 from gabormark.method.models.workspace import Shelf, Workspace
 
@@ -119,12 +120,27 @@ def gradients(network: Network, seen: Activations, errors: np.ndarray) -> list[n
     for y, x in np.ndindex(KERNEL, KERNEL):
         pooled[:, y : y + rows, x : x + columns] += by_window[:, :, :, y, x]
     pooled *= seen.pooled > 0
-    quads = seen.first.reshape(examples, pooled.shape[1], 2, pooled.shape[2], 2, -1)
-    first = (quads == seen.pooled[:, :, None, :, None]) * pooled[:, :, None, :, None]
-    inputs = seen.first_windows, seen.second_windows, seen.second.reshape(examples, -1), seen.hidden
-    slopes = first.reshape(-1, first.shape[-1]), second, hidden, last
+    first = np.zeros(network.layers[0][0].T.shape, np.float32)
+    _add_winning_windows(seen.first_windows, seen.first, pooled, first)
+    inputs, slopes = (seen.second_windows, seen.second, seen.hidden), (second, hidden, last)
     layers = [own.reshape(len(slope), -1).T @ slope for own, slope in zip(inputs, slopes, strict=True)]
-    return [*layers, *(np.ones(len(slope), np.float32) @ slope for slope in slopes)]
+    slopes_of_biases = pooled.reshape(-1, len(first)), *slopes
+    return [first.T, *layers, *(np.ones(len(slope), np.float32) @ slope for slope in slopes_of_biases)]
+
+
+@compiled
+def _add_winning_windows(windows: np.ndarray, first: np.ndarray, pooled: np.ndarray, out: np.ndarray) -> None:
+    """Of four pooled outputs only the greatest has a slope, so a product would multiply mostly zeros."""
+    for n, y, x in np.ndindex(pooled.shape[:3]):
+        for unit in range(len(out)):
+            slope, best, winner = pooled[n, y, x, unit], np.float32(0), 0
+            if slope == 0:
+                continue
+            for corner in range(4):
+                value = first[n, 2 * y + corner // 2, 2 * x + corner % 2, unit]
+                winner, best = corner if value > best else winner, max(value, best)
+            for i in range(out.shape[1]):
+                out[unit, i] += slope * windows[n, 2 * y + winner // 2, 2 * x + winner % 2, i]
 
 
 class _AdamW:

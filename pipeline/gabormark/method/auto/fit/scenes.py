@@ -8,6 +8,7 @@ import numpy as np
 
 from gabormark.method.auto.fit import clutter
 from gabormark.method.auto.fit.batches import ImageBatch, TrainingImage
+from gabormark.method.auto.fit.collage import collage, material
 from gabormark.method.auto.fit.degradation import degraded
 from gabormark.method.auto.layout import Layout
 from gabormark.method.auto.screen import DetectionWindow
@@ -19,6 +20,7 @@ from gabormark.method.shapes.geometry import SIZE_STEP
 _MOST_FRAMES = 240
 _FEWEST_SCENES = 160  # with few frames, each is searched in more ways
 _CLUTTER_FRAMES = 40
+_COLLAGES = 400
 _MOST_PIXELS = 500_000
 _PART_SIDE = 360  # pixels
 _PART_SIZES = 5  # that are searched, from the smallest
@@ -28,17 +30,16 @@ _CLEAR_OF_DOUBT = 1.5  # radii from a label that cannot be trusted
 
 @dataclass(frozen=True, eq=False)
 class Scene:
-    """A pyramid and how to search it. Clutter has no `frame`. In a `turned` scene no object is upright."""
+    """A pyramid and how to search it. Clutter has no `frame`. In a `turned` scene no object is upright.
+
+    A `doubtful` one might show an object that has no label.
+    """
 
     pyramid: Pyramid
     window: DetectionWindow
     frame: TrainingImage | None
+    doubtful: bool
     turned: bool = False
-
-    @property
-    def doubtful(self) -> bool:
-        """Whether it might show an object that has no label."""
-        return self.frame is not None and len(self.frame.shapes) > 0 and not self.turned
 
     def is_negative(self, centres: np.ndarray, poses: np.ndarray, tolerance: float) -> np.ndarray:
         """Which poses are more than `tolerance` radii from every labelled object's.
@@ -81,6 +82,7 @@ class SceneBatch:
     frames: list[TrainingImage]
     variants: int
     clutter: int
+    collages: int
     reversed_share: float
 
     @property
@@ -98,13 +100,17 @@ class SceneBatch:
         *,
         thorough: bool = False,
     ) -> Iterator[Scene]:
-        """A `thorough` search of a frame takes in smaller sizes too, as far as `_MOST_PIXELS` allows."""
+        """A `thorough` search of a frame takes in smaller sizes too, as far as `_MOST_PIXELS` allows, and
+        goes on to the `collages`.
+        """
+        materials = []
         for frame in self.frames:
             pyramid, own = Pyramid.of(read_grey(frame.location)), window
             if thorough:
                 step = max(1.0, pyramid.levels[0].size / _MOST_PIXELS) ** 0.5
                 own = window.covering(min(step * window.radius, window.radii[0]), window.radii[1])
-            yield (whole := Scene(pyramid, own, frame))
+                materials.append(material(pyramid.levels[0], frame, _typical_radius(window), random))
+            yield (whole := Scene(pyramid, own, frame, doubtful=len(frame.shapes) > 0))
             for variant in range(self.variants):
                 if variant % 2 and not window.all_round:
                     yield _turned(whole, random)
@@ -112,6 +118,8 @@ class SceneBatch:
                     yield degraded_part(pyramid, frame, window, random, self.reversed_share)
         for _ in range(self.clutter):
             yield clutter_scene(window, random)
+        for _ in range(self.collages if materials else 0):
+            yield _made_up(collage(materials, random), window, doubtful=True)
 
 
 def degraded_part(
@@ -128,7 +136,7 @@ def degraded_part(
     It is shrunk so that an object of `radius`, by default a typical one, is at one of those sizes or larger.
     """
     sizes = window.radius * SIZE_STEP ** (np.arange(_PART_SIZES) + 0.5)
-    typical = float(np.sqrt(np.prod(window.radii))) if radius is None else radius
+    typical = _typical_radius(window) if radius is None else radius
     steps = np.log(np.maximum(typical / sizes[[-1, 0]], 1))
     step = float(np.exp(random.uniform(0 if radius is None else steps[0], steps[1])))
     whole = np.array(pyramid.levels[0].shape[::-1])
@@ -138,7 +146,11 @@ def degraded_part(
     corner = complex(*np.clip(start, 0, room))
     grey = pyramid.shrunk(corner, step, (size[1], size[0]))
     grey = degraded(~grey if random.random() < reversed_share else grey, sizes[2], random)
-    return Scene(Pyramid.of(grey), window.at_sizes(sizes), frame.moved(corner, step))
+    return Scene(Pyramid.of(grey), window.at_sizes(sizes), frame.moved(corner, step), len(frame.shapes) > 0)
+
+
+def _typical_radius(window: DetectionWindow) -> float:
+    return float(np.sqrt(np.prod(window.radii)))
 
 
 def _turned(scene: Scene, random: np.random.Generator) -> Scene:
@@ -147,12 +159,16 @@ def _turned(scene: Scene, random: np.random.Generator) -> Scene:
         * 1j ** random.integers(1, 4)
         * SIZE_STEP ** (random.integers(3) / 3)
     )
-    return replace(scene, window=replace(scene.window, poses=poses), turned=True)
+    return replace(scene, window=replace(scene.window, poses=poses), doubtful=False, turned=True)
 
 
 def clutter_scene(window: DetectionWindow, random: np.random.Generator) -> Scene:
-    poses = clutter.RADIUS * SIZE_STEP ** np.arange(-1, 3) + 0j
-    return Scene(Pyramid.of(clutter.clutter(random)), replace(window, poses=poses, all_round=False), None)
+    return _made_up(clutter.clutter(random), window, doubtful=False)
+
+
+def _made_up(grey: np.ndarray, window: DetectionWindow, *, doubtful: bool) -> Scene:
+    poses = clutter.RADIUS * SIZE_STEP ** np.arange(-2, 3) + 0j
+    return Scene(Pyramid.of(grey), replace(window, poses=poses, all_round=False), None, doubtful)
 
 
 def scene_batches(
@@ -170,7 +186,8 @@ def scene_batches(
             for part in np.array_split(np.sort(order), parts // folds)
         ]
     variants = int(np.clip(2 * effort * _FEWEST_SCENES // sum(len(frames) for _, frames in chosen), 2, 10))
+    made_up = [ceil(effort * count / parts) for count in (_CLUTTER_FRAMES, _COLLAGES)]
     return [
-        SceneBatch(number, *part, variants, ceil(effort * _CLUTTER_FRAMES / parts), reversed_share)
-        for number, part in enumerate(chosen)
+        SceneBatch(number, fold, frames, variants, made_up[0], made_up[1], reversed_share)
+        for number, (fold, frames) in enumerate(chosen)
     ]

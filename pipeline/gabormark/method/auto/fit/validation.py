@@ -21,7 +21,7 @@ _LOOKALIKE = 0.15  # a quantile of the objects' scores
 # A score is mostly the network's log odds, and so means much the same in every model. Where the labels hold
 # few individuals, the held-out models are far worse than the final one, and these bounds keep it sound.
 # Where their backgrounds are plain, the held-out mistakes are far weaker than those in other scenes will be.
-_SLOPES, _EVEN_ODDS = (0.5, 2.0), (1.0, 4.0)
+_SLOPES, _EVEN_ODDS = (0.5, 2.0), (0.3, 4.0)
 
 
 @dataclass(frozen=True, eq=False)
