@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from functools import partial
+from math import ceil, sqrt
 from typing import Any
 
 import pyarrow as pa
@@ -134,12 +135,15 @@ class Scoring(Job):
         )
 
     def sample_size(self, camera: str | None, frames: int, *, of_video: bool) -> int:
-        """A search for all sizes costs a still several times as much, so a sample says where it pays."""
+        """A search for all sizes costs a still several times as much, so a sample says where it pays.
+
+        What a sample can show depends on its size and not on its share, so that of a large run grows slowly.
+        """
         recorded = self.surveyed.get(camera or "")
         is_settled = self.archive.sizes_of(camera) or self.all_sizes in (None, recorded)
         if is_settled or (of_video and not self.recipe.each_frame) or not frames:
             return 0
-        return max(-(-frames // SAMPLED_ONE_IN), 0 if recorded else FIRST_SAMPLE)
+        return max(ceil(min(frames / SAMPLED_ONE_IN, sqrt(frames))), 0 if recorded else FIRST_SAMPLE)
 
     def survey(self, frame: Frame) -> Sizes | None:
         from gabormark.engine.scoring.finding import within
