@@ -17,7 +17,7 @@ import cv2
 import numpy as np
 
 from benchmarks.common import Row, at_least, at_most, data_folder, finish
-from benchmarks.pipeline import GABORMARK, Measured, link_archive, measure, own_s3
+from benchmarks.pipeline import FIRST_RELEASE, GABORMARK, Measured, link_archive, measure, own_s3
 from benchmarks.slow_link import slow_link
 from gabormark.commands.train import train
 from gabormark.data import storage
@@ -27,6 +27,7 @@ from gabormark.engine.task import ONE_THREAD
 
 FLOW = (sys.executable, "-c", "from gabormark_flows.cli import main; main()", "run")
 FEW = 2 * FIRST_FRAMES  # enough to start two workers
+TURNS = 5
 SIZES = {"720p": (1280, 720), "1080p": (1920, 1080), "4K": (3840, 2160)}
 
 LOCATE_LOOP = """
@@ -55,9 +56,11 @@ class Bench:
         names = (f"{number:07}.jpg" for number in range(frames))
         return link_archive(self.folder / f"archive{next(self._numbers)}", names, pictures or self.jpegs)
 
-    def score(self, archive, *options, workers=1, program=GABORMARK, place=None, **process) -> Measured:
+    def score(
+        self, archive, *options, workers=1, program=GABORMARK, place=None, model=None, **process
+    ) -> Measured:
         out = f"{place or self.folder}/results{next(self._numbers)}"
-        line = *program, "score", self.model, archive, "--out", out, "--workers", workers, *options
+        line = *program, "score", model or self.model, archive, "--out", out, "--workers", workers, *options
         return measure(*line, **process)
 
     def locate(self, archive: Path, frames: int) -> float:
@@ -114,6 +117,26 @@ def interfaces(bench: Bench, frames: int) -> list[Row]:
         at_least("`score` against the loop", loop / one, 0.9, "{:.0%}"),
         at_least("two workers against one", one / two, 1.8, "{:.2f}×"),
         at_most("the flow's time against the command's", flow / two, 1.05, "{:.2f}×"),
+    ]
+
+
+def against_release(bench: Bench, release: Path | None, frames: int) -> list[Row]:
+    """Both score the same stills with the release's model, in turns, so only the checks and rows differ."""
+    what = "a sound still's cost in `score`, in the first release's"
+    if not release:
+        return [Row(what, "needs --release")]
+    theirs = {"program": FIRST_RELEASE, "env": os.environ | {"PYTHONPATH": f"{release.absolute()}/pipeline"}}
+    model, labels = bench.folder / "release.model", data_folder("plates") / "train.csv"
+    measure(*FIRST_RELEASE, "train", labels, "--out", model, env=theirs["env"])
+    many, few = bench.archive(frames + FEW), bench.archive(FEW)
+    turns = [
+        [_a_frame(partial(bench.score, model=model, **own), many, few, frames) for own in ({}, theirs)]
+        for _ in range(TURNS)
+    ]
+    ratios = np.divide(*np.transpose(turns))
+    return [
+        at_most(what, float(np.median(ratios)), 1, "{:.2f}×"),
+        Row(f"its range over {TURNS} turns", f"{ratios.min():.2f} to {ratios.max():.2f}"),
     ]
 
 
@@ -176,7 +199,10 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--frames", type=int, default=20_000)
     parser.add_argument("--model", type=Path, help="by default, one trained on the plates")
-    parser.add_argument("--only", choices=["start-up", "interfaces", "s3", "sizes"], action="append")
+    parser.add_argument(
+        "--only", choices=["start-up", "interfaces", "release", "s3", "sizes"], action="append"
+    )
+    parser.add_argument("--release", type=Path, help="a checkout of 9bf1f0a")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         model = options.model or Path(folder, "plates.model")
@@ -187,6 +213,7 @@ def main() -> None:
         parts = {
             "start-up": partial(start_up, bench),
             "interfaces": partial(interfaces, bench, options.frames),
+            "release": partial(against_release, bench, options.release, options.frames // 10),
             "s3": partial(from_s3, bench, options.frames // 5),
             "sizes": partial(large_frames, bench, options.frames // 10),
         }

@@ -9,6 +9,8 @@ import uuid
 
 import pytest
 
+from gabormark.engine.processes import KEEP_MEMORY
+from gabormark.engine.task import ONE_THREAD
 from tests import servers
 
 S3_PORT = pytest.StashKey[int]()
@@ -22,6 +24,8 @@ def pytest_configure(config):
     # Set before any test, so that every process a test starts knows the server, and reaches no other.
     config.stash[S3_PORT] = servers.free_port()
     servers.use_s3_at(config.stash[S3_PORT])
+    # The test processes fill the cores, so a library's spare threads would only spin.
+    os.environ.update(ONE_THREAD | KEEP_MEMORY)
     # Dask's watch on itself would cost each idle process 3% of a core.
     os.environ["DASK_DISTRIBUTED__WORKER__PROFILE__ENABLED"] = "False"
     os.environ["DASK_DISTRIBUTED__ADMIN__TICK__INTERVAL"] = "1s"

@@ -12,6 +12,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from gabormark.data import storage
+from gabormark.engine.task import ONE_THREAD
 
 ROOT = Path(__file__).parents[1]
 BUCKET = "gabormark"
@@ -133,7 +134,8 @@ def dask_cluster(workers, path=ROOT):
     """A scheduler and workers as a user would start them, importing from `path` too. Yields the address."""
     port = free_port()
     address = f"tcp://127.0.0.1:{port}"
-    environment = os.environ | {"PYTHONPATH": os.pathsep.join([str(path), *sys.path])}
+    environment = {name: value for name, value in os.environ.items() if name not in ONE_THREAD}
+    environment["PYTHONPATH"] = os.pathsep.join([str(path), *sys.path])
     with ExitStack() as stack:
         stack.enter_context(dask_scheduler(port, env=environment))
         for _ in range(workers):

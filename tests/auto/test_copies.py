@@ -1,9 +1,12 @@
 """Whatever is done to a copy, its labels must stay on their landmarks."""
 
+from types import SimpleNamespace
+
 import cv2
 import numpy as np
 import pytest
 
+from gabormark.method.auto.fit.collage import collage, material
 from gabormark.method.auto.fit.copies import Kind, make_copy
 from gabormark.method.gabor.pyramid import Pyramid
 
@@ -58,3 +61,20 @@ def test_a_transplanted_object_keeps_its_inside_and_loses_its_surroundings():
     made = copies(Kind.TRANSPLANTED, grey, SHAPE)
     assert np.median([likeness(copy, 0) for copy in made]) > 0.8
     assert np.median([likeness(copy, 85) for copy in made]) < 0.6
+
+
+def test_collages_are_cut_from_the_background_and_never_from_an_object():
+    random, grey = np.random.default_rng(0), np.full((300, 400), 90, np.uint8)
+    grey[80:120, 60:160] = random.integers(0, 256, (40, 100))
+    frame = SimpleNamespace(shapes=np.array([[60 + 80j, 160 + 80j, 160 + 120j, 60 + 120j]]), poses=[54 + 0j])
+    assert np.ptp(material(grey, frame, 54, random).levels[0]) == 0
+    grey[200:, 300:] = 250
+    assert (material(grey, frame, 54, random).levels[0][210:, 310:] == 250).all()
+
+
+@pytest.mark.parametrize("size", [(1, 1), (9, 2000), (3000, 2000)])
+def test_a_frame_of_any_size_gives_a_collage(size):
+    random, empty = np.random.default_rng(0), SimpleNamespace(shapes=[], poses=[])
+    cut = material(random.integers(0, 256, size, np.uint8), empty, 20, random)
+    assert max(cut.levels[0].shape) <= 1200
+    assert collage([cut], random).shape == (352, 352)

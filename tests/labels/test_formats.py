@@ -73,7 +73,7 @@ def test_an_export_reads_from_s3(name, labels, tmp_path, s3):
 
 def test_formats_that_name_images_differently_train_to_the_same_model_file(labels, tmp_path, scheduler):
     """The other formats follow, since they read to the same labels."""
-    options = {"settings": save(tmp_path / "quick.yaml", "{folds: 0, objects: {points: 8, effort: 0.05}}")}
+    options = {"settings": {"folds": 2, "objects": {"stages": 4, "points": 8, "effort": 0.05}}}
     for name in ("long_csv", "label_studio"):
         train(
             WRITERS[name](tmp_path, labels, SIZE), tmp_path / f"{name}.model", **options, scheduler=scheduler

@@ -40,7 +40,7 @@ def _load(location: str) -> Any:
         import sleap_io
     except ImportError:
         raise GabormarkError(
-            f"{location} is SLEAP's, which takes `pip install 'gabormark[sleap]'`."
+            f"{location} is SLEAP's, which takes `pip install '.[sleap]'` in gabormark's checkout."
         ) from None
     with tempfile.NamedTemporaryFile(suffix=".slp") as copy:
         if storage.is_url(location):

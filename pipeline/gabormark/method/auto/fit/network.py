@@ -16,7 +16,7 @@ from gabormark.method.models.workspace import Shelf, Workspace
 
 _MEMBERS = 5
 _LEAST_SHARE = 0.6
-_STEPS, _FEWEST_STEPS = 1500, 150
+_STEPS, _FEWEST_STEPS = 1500, 75
 _MARGIN = 0.2  # radii of surroundings
 _CELLS = 150
 _WIDTHS = 24, 32, 32  # of the layers
