@@ -39,10 +39,11 @@ def collage(materials: Sequence[Pyramid], random: np.random.Generator) -> np.nda
     """Boxes and ovals on a ground, the small ones on top, as some camera would show them."""
 
     def scrap(height: int, width: int, steps: tuple[float, float]) -> np.ndarray:
-        return _scrap(materials[random.integers(len(materials))], height, width, steps, random)
+        return _scrap(materials[int(random.integers(len(materials)))], height, width, steps, random)
 
     grey = scrap(SIDE, SIDE, _GROUND_STEPS)
-    sides = -np.sort(-np.exp(random.uniform(*np.log(_SCRAP_SIDES), random.integers(*_SCRAPS))))
+    least, greatest = np.log(_SCRAP_SIDES)
+    sides = np.sort(np.exp(random.uniform(least, greatest, int(random.integers(*_SCRAPS)))))[::-1]
     sizes = sides[:, None] * np.exp(random.normal(0, 0.5, (len(sides), 1))) ** [1, -1]
     for height, width in np.ceil(sizes.clip(max=SIDE)).astype(int).tolist():
         top, left = random.integers(SIDE - height + 1), random.integers(SIDE - width + 1)
