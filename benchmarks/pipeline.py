@@ -18,8 +18,14 @@ from gabormark.sample import write_sample
 from tests import servers
 
 GABORMARK = (sys.executable, "-m", "gabormark")
-FIRST_RELEASE = sys.executable, "-c", "from gabormark.cli.main import main; main()"  # with its PYTHONPATH
 LINKS_A_FILE = 50_000  # ext4 allows 65,000
+
+
+def released(checkout: Path) -> Path:
+    """The `gabormark` of an earlier release, with the Python and the libraries of its own day."""
+    if not (program := checkout.absolute() / ".venv/bin/gabormark").exists():
+        sys.exit(f"Run `make .venv/installed PYTHON=python3.11` in {checkout} first.")
+    return program
 
 
 def sample_model(folder: Path) -> Path:

@@ -17,7 +17,7 @@ import cv2
 import numpy as np
 
 from benchmarks.common import Row, at_least, at_most, data_folder, finish
-from benchmarks.pipeline import FIRST_RELEASE, GABORMARK, Measured, link_archive, measure, own_s3
+from benchmarks.pipeline import GABORMARK, Measured, link_archive, measure, own_s3, released
 from benchmarks.slow_link import slow_link
 from gabormark.commands.train import train
 from gabormark.data import storage
@@ -125,12 +125,15 @@ def against_release(bench: Bench, release: Path | None, frames: int) -> list[Row
     what = "a sound still's cost in `score`, in the first release's"
     if not release:
         return [Row(what, "needs --release")]
-    theirs = {"program": FIRST_RELEASE, "env": os.environ | {"PYTHONPATH": f"{release.absolute()}/pipeline"}}
+    theirs = [released(release)]
     model, labels = bench.folder / "release.model", data_folder("plates") / "train.csv"
-    measure(*FIRST_RELEASE, "train", labels, "--out", model, env=theirs["env"])
+    measure(*theirs, "train", labels, "--out", model)
     many, few = bench.archive(frames + FEW), bench.archive(FEW)
     turns = [
-        [_a_frame(partial(bench.score, model=model, **own), many, few, frames) for own in ({}, theirs)]
+        [
+            _a_frame(partial(bench.score, model=model, program=own), many, few, frames)
+            for own in (GABORMARK, theirs)
+        ]
         for _ in range(TURNS)
     ]
     ratios = np.divide(*np.transpose(turns))

@@ -1,6 +1,5 @@
 """The parts of traffic.py that measure time and memory."""
 
-import os
 import time
 from collections import deque
 from collections.abc import Iterator
@@ -11,7 +10,7 @@ import cv2
 import numpy as np
 
 from benchmarks.common import Row, at_least, at_most, data_folder
-from benchmarks.pipeline import FIRST_RELEASE
+from benchmarks.pipeline import released
 from benchmarks.traffic_runs import Runs, decoded
 from gabormark.sample.video import Pass, encoded, render_video
 
@@ -57,37 +56,14 @@ def speed(runs: Runs) -> list[Row]:
 
 
 def _release_seconds(runs: Runs) -> float:
-    options = {
-        "cwd": runs.folder,
-        "env": os.environ | {"PYTHONPATH": str(runs.options.release.absolute() / "pipeline")},
-    }
+    program = released(runs.options.release)
     model = (runs.options.release_model or runs.folder / "release.model").absolute()
     if not runs.options.release_model:
         labels = data_folder("plates_mixed") / "train.csv"
-        runs.once(
-            "release_train",
-            *FIRST_RELEASE,
-            "train",
-            labels,
-            "--out",
-            model,
-            "--scale",
-            RELEASE_SCALE,
-            **options,
-        )
+        runs.once("release_train", program, "train", labels, "--out", model, "--scale", RELEASE_SCALE)
     for name, archive in ("release_warming", runs.folder / "one_frame"), ("release", runs.clips):
-        measured = runs.once(
-            name,
-            *FIRST_RELEASE,
-            "score",
-            model,
-            archive,
-            "--out",
-            f"results/{name}",
-            "--workers",
-            1,
-            **options,
-        )
+        out = runs.folder / "results" / name
+        measured = runs.once(name, program, "score", model, archive, "--out", out, "--workers", 1)
     return measured.seconds
 
 

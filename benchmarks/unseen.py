@@ -1,7 +1,6 @@
 """The default model on cameras, light and sizes that its labels did not show, beside the first release's."""
 
 import argparse
-import os
 import tempfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -14,7 +13,7 @@ import pyarrow.parquet as pq
 import gabormark
 from benchmarks.against_dlib import in_turns
 from benchmarks.common import Row, data_folder, finish, print_table, use_one_core
-from benchmarks.pipeline import FIRST_RELEASE, measure
+from benchmarks.pipeline import measure, released
 from benchmarks.real_sets import DIAGONAL, EYES, HOLD_OUT_HELP, MODELS, RealSet
 from gabormark.commands.training import read_grey
 from gabormark.data.model_file.container import read_model, write_model
@@ -43,8 +42,7 @@ def release_model(data: RealSet, release: Path, folder: Path) -> AutoModel:
             for name, (x, y) in zip(data.labels.landmarks, image.points[0], strict=True)
         ]
         (folder / "labels.csv").write_text("\n".join(["image,landmark,x,y,group", *rows]))
-        line = *FIRST_RELEASE, "train", folder / "labels.csv", "--out", out, "--workers", 1
-        measure(*line, env=os.environ | {"PYTHONPATH": str(release / "pipeline")})
+        measure(released(release), "train", folder / "labels.csv", "--out", out, "--workers", 1)
     return read_model(str(out))
 
 
@@ -157,10 +155,10 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as temporary:
         folder, table, rows = Path(MODELS or temporary), [], []
 
-        def released(data: RealSet) -> AutoModel:
+        def theirs(data: RealSet) -> AutoModel:
             return release_model(data, options.release.absolute(), folder)
 
-        both = figures(released, options.hold_out), figures(RealSet.model, options.hold_out)
+        both = figures(theirs, options.hold_out), figures(RealSet.model, options.hold_out)
         for (what, before, _), (_, now, target) in zip(*both, strict=True):
             target = -0.6 * before if target is None else target
             table.append([what, f"{before:.1f}", f"{now:.1f}"])
@@ -169,7 +167,7 @@ def main() -> None:
         for name, unit in ("plates", DIAGONAL), ("plates_mixed", DIAGONAL), ("faces_office", EYES):
             data = RealSet(name, unit, None, options.hold_out)
             files = [Path(image.location).read_bytes() for image in data.test]
-            before, now = in_turns([Locator(released(data)).locate, Locator(data.model()).locate], files, 3)
+            before, now = in_turns([Locator(theirs(data)).locate, Locator(data.model()).locate], files, 3)
             table.append([f"{name}: ms a still", f"{before:.2f}", f"{now:.2f}"])
             rows.append(
                 Row(

@@ -24,6 +24,8 @@ _BATCH = 64
 _RATE, _DECAY = 0.004, 1.0  # AdamW's
 _WARMING = 0.1  # of the steps
 _HARD_REPEATS = 16
+_SPOILED = (4, 10), (0.0, 0.5)  # for so many landmarks, this share of the patches has a part replaced
+_SPOILED_SIDES = 0.2, 0.5  # of a patch's
 
 
 def patch_around(mean: np.ndarray) -> Patch:
@@ -72,7 +74,7 @@ def _fit_member(job: tuple[list[ShelvedPatches], int], patch: Patch, steps: int,
     positive = np.concatenate([own.positive for own in shelved])
     mined = np.flatnonzero(np.concatenate([np.full(len(own.positive), own.mined) for own in shelved]))
     network, repeats = _untrained(patch, random), np.ones(len(channels), int)
-    optimiser = _AdamW(network, steps)
+    optimiser, spoiled = _AdamW(network, steps), round(_BATCH * np.interp(len(patch.mean), *_SPOILED))
     for phase, phase_steps in enumerate((steps // 3, steps - steps // 3)):
         for start in range(0, len(mined) if phase else 0, _BATCH):
             rows = mined[start : start + _BATCH]
@@ -84,11 +86,27 @@ def _fit_member(job: tuple[list[ShelvedPatches], int], patch: Patch, steps: int,
         ]
         drawn = [np.resize(random.permutation(rows), (phase_steps, _BATCH // 2)) for rows in classes]
         for rows in np.concatenate(drawn, axis=1):
-            seen = network.activations(channels[rows] * np.float32(QUANTUM))
+            batch = channels[rows] * np.float32(QUANTUM)
+            if spoiled:
+                _spoil(batch, spoiled, random)
+            seen = network.activations(batch)
             optimiser.step(
                 gradients(network, seen, (_probabilities(seen.logits[0]) - positive[rows]) / _BATCH)
             )
     return network
+
+
+def _spoil(batch: np.ndarray, count: int, random: np.random.Generator) -> None:
+    """Replace a box of some patches' cells from one of the negatives, which are the batch's second half.
+
+    An object of many parts may have one that no label showed, such as a moustache.
+    """
+    whole = np.array(batch.shape[1:3])
+    sizes = np.maximum(whole * random.uniform(*_SPOILED_SIDES, (count, 2)), 2).astype(int)
+    starts = random.integers(whole - sizes + 1)
+    pairs = random.permutation(len(batch))[:count], random.integers(len(batch) // 2, len(batch), count)
+    for own, other, top, left, bottom, right in np.column_stack([*pairs, starts, starts + sizes]).tolist():
+        batch[own, top:bottom, left:right] = batch[other, top:bottom, left:right]
 
 
 def _untrained(patch: Patch, random: np.random.Generator) -> Network:
