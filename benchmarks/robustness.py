@@ -44,9 +44,8 @@ def turned(image: LabelledImage, random: np.random.Generator) -> tuple[np.ndarra
     corners = np.array([[0, 0], [1, 0], [0, 1], [1, 1]]) * grey.shape[::-1] @ matrix[:, :2].T
     matrix[:, 2] = -corners.min(axis=0)
     size = np.ceil(np.ptp(corners, axis=0)).astype(int)
-    return cv2.warpAffine(grey, matrix, size, flags=cv2.INTER_CUBIC), image.points @ matrix[:, :2].T + matrix[
-        :, 2
-    ]
+    points = image.points @ matrix[:, :2].T + matrix[:, 2]
+    return cv2.warpAffine(grey, matrix, size, flags=cv2.INTER_CUBIC), points
 
 
 def rotation_rows(data: RealSet, model: Model) -> list[Row]:
@@ -88,11 +87,9 @@ def cover_rows(data: RealSet, model: Model) -> list[Row]:
     random, landmarks = np.random.default_rng(0), data.labels.landmarks
     found, plain, truth, flagged, wrongly = [], [], [], [], []
     for image in data.test:
-        grey, points, landmark = (
-            read_grey(image.location),
-            image.points[0].copy(),
-            random.integers(len(landmarks)),
-        )
+        grey = read_grey(image.location)
+        points = image.points[0].copy()
+        landmark = random.integers(len(landmarks))
         plain.append(model.find(grey))
         wrongly += (~plain[-1].candidates["visible"][plain[-1].candidates["rank"] == 1]).tolist()
         half = COVER / 2 * np.linalg.norm(np.subtract(*points[[landmarks.index(end) for end in data.unit]]))

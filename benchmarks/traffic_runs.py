@@ -79,11 +79,9 @@ def copy_packets(source: Path, target: Path, packets: slice = slice(None), times
             for packet in chosen:
                 copy = av.Packet(bytes(packet))
                 copy.pts, copy.dts = (stamp - first + turn * length for stamp in (packet.pts, packet.dts))
-                copy.time_base, copy.duration, copy.is_keyframe = (
-                    packet.time_base,
-                    packet.duration,
-                    packet.is_keyframe,
-                )
+                copy.time_base = packet.time_base
+                copy.duration = packet.duration
+                copy.is_keyframe = packet.is_keyframe
                 copy.stream = stream
                 writer.mux(copy)
 

@@ -110,10 +110,8 @@ def figures(
     trained: Callable[[RealSet], AutoModel], hold_out: bool
 ) -> Iterator[tuple[str, float, float | None]]:
     """What was measured, its value, and its target: a least value or, if negative, a greatest one."""
-    mixed, plates = (
-        RealSet("plates_mixed", DIAGONAL, None, hold_out),
-        RealSet("plates", DIAGONAL, None, hold_out),
-    )
+    mixed = RealSet("plates_mixed", DIAGONAL, None, hold_out)
+    plates = RealSet("plates", DIAGONAL, None, hold_out)
     measures = measured(mixed, trained(mixed))
     yield "plates_mixed: percent found", 100 * measures.objects_found, 98
     yield "plates_mixed: false objects in 100 images", 100 * measures.false_alarms_per_frame, -2

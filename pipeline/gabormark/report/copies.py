@@ -38,9 +38,8 @@ class LabelledFrames:
     def __init__(self, images: Iterable[LabelledImage], root: str) -> None:
         self._root = root
         self._frames: dict[str, set[int]] = defaultdict(set)
-        self._namesakes: dict[str, list[str]] = defaultdict(
-            list
-        )  # labelled stills, by each end of their paths
+        # Labelled stills, by each end of their paths.
+        self._namesakes: dict[str, list[str]] = defaultdict(list)
         for image in images:
             file, frame = split_frame(image.location)
             names = {split_frame(image.name)[0], file.removeprefix(f"{root}/")}

@@ -223,10 +223,8 @@ class Listing:
             try:
                 own, status = own_folder + file, os.lstat(path + file)
                 if stat.S_ISLNK(status.st_mode):
-                    own, status = (
-                        own_name(mounts, os.path.realpath(path + file)) or own,
-                        Path(path, file).stat(),
-                    )
+                    own = own_name(mounts, os.path.realpath(path + file)) or own
+                    status = Path(path, file).stat()
             except FileNotFoundError:
                 continue
             except OSError as error:

@@ -84,11 +84,9 @@ class Batches:
             batch.append(shard._replace(stop=shard.first + count))
             if shard.first + count < shard.stop:
                 self._shards.appendleft(shard._replace(first=shard.first + count))
-            frames, size, self._stills = (
-                frames - count,
-                size + count * shard.source_bytes,
-                self._stills - count,
-            )
+            frames -= count
+            size += count * shard.source_bytes
+            self._stills -= count
         return batch
 
     def take_portions(self, workers: int) -> Pending | None:

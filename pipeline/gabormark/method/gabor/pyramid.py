@@ -69,9 +69,8 @@ class Pyramid:
             image = self.levels[level]
             size = np.array(image.shape[::-1])
             left, top = np.clip(low // 2**level - level_margin, 0, size - 1).astype(int)
-            right, bottom = np.clip(high // 2**level + level_margin + 2, (left + 1, top + 1), size).astype(
-                int
-            )
+            end = high // 2**level + level_margin + 2
+            right, bottom = np.clip(end, (left + 1, top + 1), size).astype(int)
             parts.append(image[top:bottom, left:right].ravel())
             windows[0, levels == level] = start, right - left, bottom - top, left, top, level
             start += len(parts[-1])

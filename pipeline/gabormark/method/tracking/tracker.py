@@ -150,10 +150,8 @@ def _parts(
         x, y, size = sighting.centre.real, sighting.centre.imag, sighting.size
         seen = Glimpse(picture.moment, number, sighting.quality(box, *picture.grey.shape))
         path, thumbnail = (Waypoint(picture.seconds, x, y, size),), sighting.observation.template.thumbnail
-        end, sums = (
-            End(path, thumbnail, log(seen.quality + 1e-9), picture.jolted),
-            (x, y, x * x + y * y, size),
-        )
+        end = End(path, thumbnail, log(seen.quality + 1e-9), picture.jolted)
+        sums = (x, y, x * x + y * y, size)
         outshone = any(other.outshines(own) for other in objects if other is not own)
         parts.append(
             Track(own.number, seen, seen, seen, end, end, 1, int(outshone), interval, own.evidence, sums)

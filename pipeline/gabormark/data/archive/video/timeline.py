@@ -143,10 +143,8 @@ def _short_of_whole_groups(
     packets: Packets, shown: np.ndarray, lost: np.ndarray, damaged: list[float]
 ) -> np.ndarray:
     """With no clock, a fixed distance between keyframes shows how many more a damaged group lost."""
-    more, starts = (
-        np.zeros_like(lost),
-        np.flatnonzero(np.isin(shown, [key.ordinal for key in packets.keyframes])),
-    )
+    more = np.zeros_like(lost)
+    starts = np.flatnonzero(np.isin(shown, [key.ordinal for key in packets.keyframes]))
     lengths = np.diff((np.arange(len(shown)) + np.cumsum(lost))[starts])
     is_damaged = np.diff(np.searchsorted(damaged, shown[starts])) > 0
     if len(usual := np.unique(lengths[~is_damaged])) == 1:

@@ -54,9 +54,8 @@ def _sample(views: Augmented, stencil: Stencil, layout: Layout, seed: int, shelf
     view = views.into(read_crops(shelf, views.batch))
 
     def near(points: np.ndarray, deviation: float) -> np.ndarray:
-        return (points + complex_noise(random, points.size, deviation).reshape(points.shape)).astype(
-            np.complex64
-        )
+        noise = complex_noise(random, points.size, deviation).reshape(points.shape)
+        return (points + noise).astype(np.complex64)
 
     labels = near(views.truth[:, : layout.landmarks], _JITTER)
     shelf.put(f"samples/{views.batch}", unit_jets(stencil, view, labels, layout.fit(views.truth)[1])[0])

@@ -87,11 +87,9 @@ class Objects:
 
     def _of_batch(self, batch: ImageBatch, crops: np.ndarray, mirror: Mirror | None) -> Augmented:
         cropped = self.cropped[batch.number]
-        poses, hidden, centres = (
-            cropped.poses[crops],
-            cropped.hidden[crops],
-            cropped.shapes[crops].mean(axis=1),
-        )
+        poses = cropped.poses[crops]
+        hidden = cropped.hidden[crops]
+        centres = cropped.shapes[crops].mean(axis=1)
         standard = (cropped.shapes[crops] - centres[:, None]) / poses[:, None]
         skews = complex_noise(self.random, len(crops), 1.0) * self.random.choice(_STRETCHES, len(crops))
         maps = np.stack([centres, poses, poses * skews], axis=1)

@@ -41,10 +41,8 @@ type _Pull = tuple[Augmented, np.ndarray, np.ndarray]  # views, their shapes, an
 
 def stage_descriptors(layout: Layout, settings: ObjectSettings, contrast_floor: float) -> list[Descriptor]:
     """The first two stages see the most shapes, so they take half the probes, and fewer filters."""
-    sparse, descriptors = (
-        replace(layout, probes=layout.probes[: max(_FEWEST_PROBES, len(layout.probes) // 2)]),
-        [],
-    )
+    sparse = replace(layout, probes=layout.probes[: max(_FEWEST_PROBES, len(layout.probes) // 2)])
+    descriptors = []
     for index, own in enumerate(
         np.geomspace(_COARSEST_WAVELENGTH, settings.finest_wavelength, settings.stages).tolist()
     ):

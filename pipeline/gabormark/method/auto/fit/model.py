@@ -1,5 +1,6 @@
 """Labels → crops on the shelf → each look's parts → the network that they share → a cross-validated model."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -136,9 +137,8 @@ def _windows(
         radii = max(least, SMALLEST_RADIUS), max(greatest, SMALLEST_RADIUS)
         window = screen_window(candidate_places(mean), searched_poses(rotation, radii), floor)
         if windows:
-            window = replace(window, poses=windows[0].poses * (window.radius / windows[0].radius)).covering(
-                *radii
-            )
+            ladder = windows[0].poses * (window.radius / windows[0].radius)
+            window = replace(window, poses=ladder).covering(*radii)
         windows.append(window)
     return windows
 
@@ -178,9 +178,7 @@ def _folds(images: Sequence[Labelled], geometry: Geometry, settings: Settings) -
         np.repeat(np.arange(len(images)), [len(image.points) for image in images])[geometry.usable]
     )
     groups = [image.group for image in images]
-    if np.unique([groups[index] for index in holding], return_counts=True)[1].max() > _LARGEST_GROUP * len(
-        holding
-    ):
+    if max(Counter(groups[index] for index in holding).values()) > _LARGEST_GROUP * len(holding):
         groups = [image.name for image in images]
     own = assign_folds([groups[index] for index in holding], settings.folds or Settings.folds, settings.seed)
     fold_of = {groups[index]: fold for index, fold in zip(holding, own, strict=True)}

@@ -70,7 +70,6 @@ def patches_of_views(
         refined = stage(view, refined)[0]
     near = abs(refined - views.truth[rows]).mean(axis=1) < _ASTRAY
     shapes[rows[near]] = refined[near]
-    shelve_patches(
-        shelf, name := f"objects/{views.batch}/patches", patch, patch.draw(views.into(crops), layout, shapes)
-    )
+    name = f"objects/{views.batch}/patches"
+    shelve_patches(shelf, name, patch, patch.draw(views.into(crops), layout, shapes))
     return ShelvedPatches(name, views.fold, views.kinds != Kind.ERASED, mined=False)

@@ -35,10 +35,8 @@ class HeldOut:
     def findings(self, calibration: Calibration) -> Findings:
         """As much of what `find` would give as measuring takes."""
         found = replace(self.found, probabilities=calibration(self.found.scores))
-        objects, every = (
-            int((found.probabilities >= calibration.threshold).sum()),
-            np.ones(found.points.shape, bool),
-        )
+        objects = int((found.probabilities >= calibration.threshold).sum())
+        every = np.ones(found.points.shape, bool)
         facts = {
             "ratio": every.astype(np.float32),
             "confidence": every.astype(np.float32),

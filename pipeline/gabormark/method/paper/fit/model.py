@@ -150,10 +150,8 @@ def _shelve(images: Sequence[Labelled], plan: Plan, workspace: Workspace) -> _Sh
     names = [image.group for image in images]
     folds = assign_folds(names, plan.settings.folds, plan.settings.seed)
     measurable = folds.max() > 0 and shape_size(plan.shape) > 0
-    objects, groups = (
-        np.array([len(image.points) for image in images]),
-        np.unique(names, return_inverse=True)[1],
-    )
+    objects = np.array([len(image.points) for image in images])
+    groups = np.unique(names, return_inverse=True)[1]
     return _Shelved(workspace.shelf, objects, groups, folds, int(folds.max()) + 1 if measurable else 0)
 
 
