@@ -51,7 +51,14 @@ class Api:
         servers.wait_until(lambda: servers.is_listening(httpx.URL(self.url).port), "the Prefect server", 240)
 
     def post(self, path, body=None):
-        reply = httpx.post(f"{self.url}/{path}", json=body or {}, auth=self.auth, timeout=60, trust_env=False)
+        """While its database is locked, Prefect answers 503 and expects to be asked again."""
+
+        def answer():
+            options = {"json": body or {}, "auth": self.auth, "timeout": 60, "trust_env": False}
+            reply = httpx.post(f"{self.url}/{path}", **options)
+            return reply.status_code != httpx.codes.SERVICE_UNAVAILABLE and reply
+
+        reply = servers.wait_until(answer, f"an answer to {path}")
         return reply.raise_for_status().content and reply.json()
 
     def deployments(self):
