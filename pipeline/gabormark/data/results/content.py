@@ -63,8 +63,9 @@ def version_digest(version: str) -> int:
 
 def _version_of(location: str) -> str:
     """As a listing gives it."""
+    file = storage.describe(location)  # on a disk too, where it tells a folder from a file
     if storage.is_url(location):
-        return object_version(storage.describe(location))
+        return object_version(file)
     with storage.explained("read", location):
         return disk_version(Path(location).stat())
 
