@@ -26,6 +26,11 @@ class Moment(NamedTuple):
     seconds: float | None = None
     time: datetime | None = None
 
+    @property
+    def is_timeless(self) -> bool:
+        """A still with no time, which nothing can be linked to."""
+        return self.seconds is None and self.time is None
+
 
 class Glimpse(NamedTuple):
     """An object in one frame."""

@@ -77,8 +77,7 @@ class OpenShot:
         if self._first.seconds is None and not self._tracklets:
             return None
         tracklets = tuple(each._replace(interval=self.interval) for each in self._tracklets.values())
-        links = self._first.seconds is not None or self._first.time is not None
-        closing = self._snapshot(self.cells) if links else Snapshot(0, 0, b"")
+        closing = Snapshot(0, 0, b"") if self._first.is_timeless else self._snapshot(self.cells)
         return Shot(
             self._first, self.picture.moment, self._opening or closing, closing, self.interval, tracklets
         )

@@ -149,7 +149,8 @@ def _parts(
         sighting = own.sighting
         x, y, size = sighting.centre.real, sighting.centre.imag, sighting.size
         seen = Glimpse(picture.moment, number, sighting.quality(box, *picture.grey.shape))
-        path, thumbnail = (Waypoint(picture.seconds, x, y, size),), sighting.observation.template.thumbnail
+        path = (Waypoint(picture.seconds, x, y, size),)
+        thumbnail = b"" if picture.moment.is_timeless else sighting.observation.template.thumbnail
         end = End(path, thumbnail, log(seen.quality + 1e-9), picture.jolted)
         sums = (x, y, x * x + y * y, size)
         outshone = any(other.outshines(own) for other in objects if other is not own)
