@@ -14,9 +14,9 @@ SHAPE = 200 + 150j + np.array([-60 - 30j, 60 - 30j, 60 + 30j, -60 + 30j])
 OUTLINE = SHAPE.mean() + 1.5 * (SHAPE - SHAPE.mean())
 
 
-def copies(kind, grey, outline=OUTLINE):
+def copies(kind, grey, outline=OUTLINE, warp=0.07):
     frame, random = Pyramid.of(grey), np.random.default_rng(0)
-    return [make_copy(kind, frame, SHAPE, SHAPE.std() + 0j, outline, 0.07, random) for _ in range(40)]
+    return [make_copy(kind, frame, SHAPE, SHAPE.std() + 0j, outline, warp, random) for _ in range(40)]
 
 
 @pytest.mark.parametrize("kind", [Kind.WARPED, Kind.DEGRADED])
@@ -36,6 +36,18 @@ def test_labels_follow_their_landmarks(kind):
             bright = near & (copy.grey > 0.7 * np.ptp(copy.grey[near]) + copy.grey[near].min())
             errors.append(abs(places[bright].mean() - point) / radius)
     assert np.median(errors) < 0.015 and np.quantile(errors, 0.9) < 0.05
+
+
+def test_an_object_that_bends_is_also_turned_as_a_relief_is():
+    """Its middle then moves against its corners, by more than the smooth warp alone would move it."""
+    grey = cv2.circle(np.full((300, 400), 40, np.uint8), (200, 150), 6, 250, cv2.FILLED)
+
+    def parallax(copy):
+        y, x = np.nonzero(copy.grey > copy.grey.min() + 0.7 * np.ptp(copy.grey))
+        return abs(complex(x.mean(), y.mean()) - copy.shape.mean()) / abs(copy.pose)
+
+    assert np.median([parallax(copy) for copy in copies(Kind.WARPED, grey)]) > 0.09
+    assert np.median([parallax(copy) for copy in copies(Kind.WARPED, grey, warp=0)]) < 0.01
 
 
 def test_an_object_that_is_blank_inside_is_never_taught_as_erased():
@@ -58,7 +70,7 @@ def test_a_transplanted_object_keeps_its_inside_and_loses_its_surroundings():
         original = cv2.getRectSubPix(grey, (40, 40), (there.real, there.imag))
         return cv2.matchTemplate(original, seen, cv2.TM_CCOEFF_NORMED).max()
 
-    made = copies(Kind.TRANSPLANTED, grey, SHAPE)
+    made = copies(Kind.TRANSPLANTED, grey, SHAPE, warp=0)
     assert np.median([likeness(copy, 0) for copy in made]) > 0.8
     assert np.median([likeness(copy, 85) for copy in made]) < 0.6
 

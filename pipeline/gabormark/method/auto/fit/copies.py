@@ -16,6 +16,9 @@ _SURROUNDINGS = 1.25  # radii around the landmarks
 _SHARP_RADII = 45.0, 65.0  # pixels, at which the finest filters still have all their detail
 _SMALL_RADII = 15.0, 50.0
 _WARP_SPACING = 0.7  # radii
+_DOME_BREADTHS, _UNEVEN = (0.5, 1.1), 0.2  # radii
+_TILT = 4.5  # radians for each radius of warp: an object whose labels hardly bend is flat
+_MOST_TILT = 0.6  # past which the picture would fold over
 _OTHER_SURROUNDS, _OWN_GAIN, _CUT = 0.4, 0.4, 0.12  # shares of the degraded copies
 _RECESSED, _FADED, _HARSH = 0.4, 0.5, 0.4  # shares of the transplanted copies
 _DEEPEST_RECESS = 0.45  # radii on each side
@@ -210,17 +213,28 @@ def _marks(grey: np.ndarray, inside: np.ndarray, radius: float) -> np.ndarray:
 def _warped(copy: Copy, warp: float, random: np.random.Generator) -> Copy:
     """Each place z shows what was at z + d(z), for a smooth random field d."""
     (height, width), radius = copy.grey.shape, abs(copy.pose)
-    knots = [2 + int(side / (_WARP_SPACING * radius)) for side in (height, width)]
-    shifts = random.normal(0, warp * radius * random.random(), (*knots, 2)).astype(np.float32)
-    field = cv2.resize(shifts, (width, height), interpolation=cv2.INTER_CUBIC)
+    rows, columns = (2 + int(side / (_WARP_SPACING * radius)) for side in (height, width))
+    shifts = random.normal(0, warp * random.random(), (rows, columns, 2))
+    depths = _relief(copy, rows, columns, random)
+    shifts += depths[..., None] * random.normal(0, _TILT * warp, 2).clip(-_MOST_TILT, _MOST_TILT)
+    field = cv2.resize((radius * shifts).astype(np.float32), (width, height), interpolation=cv2.INTER_CUBIC)
     shape, shift_at = copy.shape, field.view(np.complex64)[..., 0]
-    for _ in range(3):
+    for _ in range(6):
         x, y = np.rint([shape.real.clip(0, width - 1), shape.imag.clip(0, height - 1)]).astype(int)
         shape = copy.shape - shift_at[y, x]
     flags = cv2.INTER_LINEAR | cv2.WARP_RELATIVE_MAP
     return replace(
         copy, grey=cv2.remap(copy.grey, field, None, flags, None, cv2.BORDER_REPLICATE), shape=shape
     )
+
+
+def _relief(copy: Copy, rows: int, columns: int, random: np.random.Generator) -> np.ndarray:
+    """The depths of an uneven dome, in radii, on a grid over the copy. From the side, they become shifts."""
+    (height, width), radius = copy.grey.shape, abs(copy.pose)
+    x, y = (np.arange(columns) + 0.5) * width / columns, (np.arange(rows) + 0.5) * height / rows
+    offsets = (x + 1j * y[:, None] - copy.shape.mean()) / radius + complex(*random.normal(0, 0.15, 2))
+    breadth = random.uniform(*_DOME_BREADTHS)
+    return breadth * np.exp(-0.5 * (abs(offsets) / breadth) ** 2) + random.normal(0, _UNEVEN, offsets.shape)
 
 
 def _cut(copy: Copy, random: np.random.Generator) -> Copy:
