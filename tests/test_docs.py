@@ -25,6 +25,7 @@ from gabormark.data.catalog.catalog import CATALOG_VARIABLE
 from gabormark.data.labels.read import read_labels
 from gabormark_flows.cli import app as flows_app
 from tests.labels.exports import WRITERS
+from tests.quick import LEAST
 from tests.servers import ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -32,7 +33,6 @@ RELEASED = sorted(ROOT.glob("tests/released/*/manual/*.md"))
 PROGRAMS = {"gabormark": typer.main.get_command(app), "gabormark-flows": typer.main.get_command(flows_app)}
 FENCED = re.compile(r'^ *```(\w*)(?: title="(.+)")?\n((?s:.*?))^ *```$', re.MULTILINE)
 RUN = ("sh", "python", "sql")
-QUICK_TRAINING = "{folds: 2, objects: {effort: 0.05, stages: 4, points: 8, orientations: 4}}"
 
 
 class Block(NamedTuple):
@@ -65,7 +65,7 @@ def workshop(made_once, small_sample, ready_model):
         coco = WRITERS["coco"](folder, read_labels(folder / "train.csv"), (320, 240))
         coco.rename(folder / "annotations.json")
         coco.parent.rmdir()
-        (folder / "quick.yaml").write_text(QUICK_TRAINING)
+        (folder / "quick.yaml").write_text(str(LEAST))
 
     return made_once("workshop", make)
 

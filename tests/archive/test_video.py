@@ -324,6 +324,15 @@ def test_time_comes_from_the_container(tmp_path):
     assert [frame.time for frame in frames] == [start + timedelta(seconds=index / 25) for index in range(3)]
 
 
+@pytest.mark.parametrize("name", ["a.mkv", "a.mp4", "a.avi"])
+def test_a_title_that_is_not_utf8_costs_no_frame(tmp_path, name):
+    path = write_video(tmp_path / name, 3, codec="mpeg4", metadata={"title": "Stra?e"})
+    assert b"Stra?e" in path.read_bytes()
+    path.write_bytes(path.read_bytes().replace(b"Stra?e", "Straße".encode("latin-1")))
+    archive = Archive.at(str(tmp_path))
+    assert [frame.error for frame in video_frames(archive, name, *plan_video(archive, name))] == [None] * 3
+
+
 def with_local_clock(path):
     """Cameras put their clock in an IDIT chunk, here in the place of padding."""
     data = write_video(path, 3, codec="mjpeg").read_bytes()

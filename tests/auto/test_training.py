@@ -17,8 +17,7 @@ from gabormark.method.models.settings import ObjectSettings, Settings
 from gabormark.method.models.workspace import LocalWorkspace
 from gabormark.method.presets import fit_model
 from tests.auto.beetles import LANDMARKS, scene, train
-
-LEAST = {"folds": 2, "objects": {"stages": 4, "points": 8, "effort": 0.05}}
+from tests.quick import LEAST
 
 
 def measured(model, landmarks=slice(None), **options):
@@ -95,13 +94,19 @@ def test_labels_that_lie_on_nothing_replace_no_model(small_sample, ready_model, 
     table.to_csv(tmp_path / "labels.csv", index=False)
     out = Path(shutil.copy(ready_model, tmp_path))
     with pytest.raises(GabormarkError, match=r"learned nothing.*resized"):
-        train_job(tmp_path / "labels.csv", out, images=small_sample, settings=LEAST, scheduler=scheduler)
+        train_job(
+            tmp_path / "labels.csv",
+            out,
+            images=small_sample,
+            settings=LEAST | {"folds": 0},
+            scheduler=scheduler,
+        )
     assert out.read_bytes() == ready_model.read_bytes()
 
 
 def test_real_plates_are_learned_from_twenty_photos(shared_data):
     labels = read_labels(shared_data / "plates" / "train.csv")
-    settings, unseen = Settings(objects=ObjectSettings(effort=0.15), folds=4), labels.images[20:80]
+    settings, unseen = Settings(objects=ObjectSettings(effort=0.25), folds=4), labels.images[20:80]
     model, _ = fit_model(labels.images[:20], labels.landmarks, settings, LocalWorkspace(read_grey))
     found = [model.find(read_grey(image.location)) for image in unseen]
     measures = measure([image.points for image in unseen], found, (0, 2))

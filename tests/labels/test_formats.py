@@ -24,6 +24,7 @@ from tests.labels.snippets import (
     via_file,
     voc_file,
 )
+from tests.quick import LEAST
 
 SIZE = (640, 200)
 QUAD = [(10.0, 20.0), (90.0, 14.0), (93.0, 40.0), (12.0, 47.0)]
@@ -73,11 +74,9 @@ def test_an_export_reads_from_s3(name, labels, tmp_path, s3):
 
 def test_formats_that_name_images_differently_train_to_the_same_model_file(labels, tmp_path, scheduler):
     """The other formats follow, since they read to the same labels."""
-    options = {"settings": {"folds": 2, "objects": {"stages": 4, "points": 8, "effort": 0.05}}}
     for name in ("long_csv", "label_studio"):
-        train(
-            WRITERS[name](tmp_path, labels, SIZE), tmp_path / f"{name}.model", **options, scheduler=scheduler
-        )
+        written = WRITERS[name](tmp_path, labels, SIZE)
+        train(written, tmp_path / f"{name}.model", settings=LEAST, scheduler=scheduler)
     assert (tmp_path / "long_csv.model").read_bytes() == (tmp_path / "label_studio.model").read_bytes()
 
 

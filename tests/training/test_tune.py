@@ -12,6 +12,7 @@ from gabormark.method.models.model import Accuracy
 from gabormark.method.models.settings import Settings
 from gabormark.method.tuning import LADDERS, Trial, changes, climb, merit, value_of
 from tests.method.scenes import training_scenes, write_labels
+from tests.quick import LEAST
 
 STILL = {"folds": 2, "jitter": {"scale": 0, "rotation": 0}}  # one cube an object keeps trials short
 POOR = STILL | {"bank": {"frequencies": 1, "orientations": 1}}
@@ -110,8 +111,7 @@ def test_the_auto_preset_is_tuned_too(sample_folder, tmp_path, scheduler, monkey
     monkeypatch.setitem(tuning.LADDERS, "auto", {"objects.points": (8, 24)})
     rows = (sample_folder / "train.csv").read_text().splitlines()
     (tmp_path / "labels.csv").write_text("\n".join(rows[:41]))
-    settings = {"folds": 2, "objects": {"stages": 4, "points": 8, "orientations": 2, "effort": 0.05}}
-    options = {"images": sample_folder, "settings": settings, "scheduler": scheduler}
+    options = {"images": sample_folder, "settings": LEAST, "scheduler": scheduler}
     tuned = gabormark.tune(tmp_path / "labels.csv", tmp_path / "a.model", **options)
     assert sorted(trial.settings.objects.points for trial in tuned.trials) == [8, 24]
     assert merit(tuned.model.accuracy) == max(trial.merit for trial in tuned.trials)
