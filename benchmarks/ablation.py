@@ -42,7 +42,7 @@ def variants(data: RealSet) -> Iterator[tuple[str, AutoModel]]:
     )
     yield "the whole model", model
     yield "without the network", changed(model, network=None)
-    yield "with one network, not five", changed(model, network=replace(verifier, network=first))
+    yield "with one network, not four", changed(model, network=replace(verifier, network=first))
     yield "with the mixtures in the score", changed(model, scoring=replace(scoring, ratio=0.1))
     with patch.object(looks, "_MOST_LOOKS", 1):
         yield "with one look", trained()

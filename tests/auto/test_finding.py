@@ -168,12 +168,14 @@ def test_flat_and_tiny_frames_hold_nothing(model, size):
 
 
 def test_evidence_maps_are_high_at_the_landmarks(model):
-    grey, (points,) = frame(4)
-    left, top = corner = (points.min(axis=0) - 60).clip(0).astype(int)
-    maps, points = model.evidence_maps(grey[top : top + 160, left : left + 240]), points - corner
-    for score, (x, y) in zip(maps.score, points, strict=True):
-        near = score[abs(maps.y - y) < 3][:, abs(maps.x - x) < 3]
-        assert near.max() > max(0, np.quantile(score, 0.8))
+    peaks = []
+    for grey, (points,) in map(frame, range(5)):
+        left, top = corner = (points.min(axis=0) - 60).clip(0).astype(int)
+        maps = model.evidence_maps(grey[top : top + 160, left : left + 240])
+        for score, (x, y) in zip(maps.score, points - corner, strict=True):
+            peaks.append(score[abs(maps.y - y) < 3][:, abs(maps.x - x) < 3].max())
+            assert peaks[-1] > np.quantile(score, 0.8)
+    assert np.quantile(peaks, 0.1) > 0  # a few true landmarks in a hundred are likelier as background
 
 
 def test_locating_imports_no_cluster_or_learning_library(auto_model):

@@ -197,11 +197,7 @@ class AutoModel(Model):
         found = self._detections(searched, width)
         if len(searched) > 1 or (searched and self.two_handed):
             found = self.rivalry(found)
-        if (count := int(np.count_nonzero(found.scores > least_score))) > 1:
-            scores = np.concatenate([self.rivalry.shadowed_scores(found[:count]), found.scores[count:]])
-            found = replace(found, scores=scores, probabilities=self.calibration(scores))
-            found = found[np.argsort(-scores, kind="stable")]
-        return found
+        return self._shadowed(found, int(np.count_nonzero(found.scores > least_score)))
 
     def follow(self, frame: PreparedFrame, points: np.ndarray) -> Detections:
         """A detection for each expected object, (N, landmarks) complex, in their order, with no search."""
@@ -268,6 +264,14 @@ class AutoModel(Model):
     @cached_property
     def _screens(self) -> Screens:
         return Screens(tuple(look.detector.screen for look in self.looks))
+
+    def _shadowed(self, found: Detections, count: int) -> Detections:
+        """Best first, once the first `count` have cast their shadows on each other."""
+        if count < 2:
+            return found
+        scores = np.concatenate([self.rivalry.shadowed_scores(found[:count]), found.scores[count:]])
+        found = replace(found, scores=scores, probabilities=self.calibration(scores))
+        return found[np.argsort(-scores, kind="stable")]
 
     def _detections(self, by_look: dict[int, Constellations], width: int) -> Detections:
         parts = [

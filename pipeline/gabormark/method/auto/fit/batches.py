@@ -31,6 +31,10 @@ class TrainingImage:
     trusted: np.ndarray
     usable: np.ndarray
 
+    @property
+    def has_objects(self) -> bool:
+        return len(self.shapes) > 0
+
     def moved(self, corner: complex, step: float) -> TrainingImage:
         """As it is in a drawing that starts at `corner`, and takes every `step`th pixel."""
         places = {"shapes": (self.shapes - corner) / step, "centres": (self.centres - corner) / step}

@@ -7,7 +7,7 @@ import numpy as np
 
 from gabormark.method.auto.fit.batches import TrainingImage
 from gabormark.method.auto.fit.clutter import RADIUS, SIDE
-from gabormark.method.auto.fit.degradation import compressed, degraded
+from gabormark.method.auto.fit.degradation import compressed, degraded, shrunk_part
 from gabormark.method.gabor.pyramid import Pyramid
 from gabormark.method.shapes.alignment import as_points
 
@@ -29,10 +29,8 @@ def material(grey: np.ndarray, frame: TrainingImage, radius: float, random: np.r
         corners = np.nan_to_num([points.min(axis=0) - margin, points.max(axis=0) + margin])
         (left, top), (right, bottom) = corners.clip(0).astype(int)
         covered[top:bottom, left:right] = other[top:bottom, left:right]
-    step, whole = max(1.0, radius / (2 * RADIUS)), np.array(grey.shape[::-1])
-    width, height = size = np.minimum(_MOST_SIDE, np.ceil(whole / step)).astype(int)
-    corner = complex(*(random.random(2) * np.maximum(whole - size * step, 0)))
-    return Pyramid.of(Pyramid.of(covered).shrunk(corner, step, (height, width)))
+    step = max(1.0, radius / (2 * RADIUS))
+    return Pyramid.of(shrunk_part(Pyramid.of(covered), step, _MOST_SIDE, random)[0])
 
 
 def collage(materials: Sequence[Pyramid], random: np.random.Generator) -> np.ndarray:

@@ -5,6 +5,8 @@ from functools import cache
 import cv2
 import numpy as np
 
+from gabormark.method.gabor.pyramid import Pyramid
+
 _SEVERE = 0.24  # of the copies are blurred twice as much as the rest may be
 _NOISE_SIDE = 768
 
@@ -42,6 +44,18 @@ def degraded(
         picture = cv2.addWeighted(picture, 1 + amount, cv2.GaussianBlur(picture, (0, 0), 1.2), -amount, 0)
     grey = cv2.convertScaleAbs(np.maximum(picture, 0))
     return compressed(grey, int(random.integers(25, 90))) if happens(0.3) else grey
+
+
+def shrunk_part(
+    frame: Pyramid, step: float, most_side: int, random: np.random.Generator, around: complex | None = None
+) -> tuple[np.ndarray, complex]:
+    """Part of a frame in pixels `step` times as large, `around` a place or anywhere; and where it starts."""
+    whole = np.array(frame.levels[0].shape[::-1])
+    width, height = size = np.minimum(most_side, np.ceil(whole / step)).astype(int)
+    room = np.maximum(whole - size * step, 0)
+    start = random.random(2) * room if around is None else [around.real, around.imag] - size * step / 2
+    corner = complex(*np.clip(start, 0, room))
+    return frame.shrunk(corner, step, (height, width)), corner
 
 
 def compressed(grey: np.ndarray, quality: int) -> np.ndarray:

@@ -39,6 +39,15 @@ class Examples:
         """Each sample's score by the model that did not learn from its fold."""
         return (self.features @ weights.T)[np.arange(len(self.folds)), self.folds]
 
+    def lookalike(self, scores: np.ndarray) -> float:
+        """The score above which a doubtful negative is taken for an object: that of a typical positive or,
+        if several negatives pass even that, of a weak one.
+        """
+        if not self.doubtful.any():
+            return np.inf
+        typical, weak = np.quantile(scores[self.positive], _CUTS).tolist()
+        return weak if (scores[self.doubtful] > typical).sum() >= _SEVERAL else typical
+
 
 def fit_logistic(samples: Examples, folds: int, penalty: float) -> np.ndarray:
     """(folds + 1, D): a model without each fold, and last, one of all. The two classes weigh the same."""
@@ -48,20 +57,10 @@ def fit_logistic(samples: Examples, folds: int, penalty: float) -> np.ndarray:
     # heart, so it shows which they are, and the later fits leave them out.
     weights = _minimise(samples, learns, _STIFFER * penalty, weights, _FIRST_STEPS)
     for _ in range(_ROUNDS):
-        believed = ~_lookalikes(samples, weights)
+        scores = samples.held_out(weights)
+        believed = ~samples.doubtful | (scores <= samples.lookalike(scores))
         weights = _minimise(samples, learns & believed[:, None], penalty, weights, _STEPS)
     return weights
-
-
-def _lookalikes(samples: Examples, weights: np.ndarray) -> np.ndarray:
-    """The doubtful negatives that score as objects do. If several are typical, weak ones count too."""
-    if not samples.doubtful.any():
-        return samples.doubtful
-    scores = samples.held_out(weights)
-    typical, weak = (
-        samples.doubtful & (scores > cut) for cut in np.quantile(scores[samples.positive], _CUTS)
-    )
-    return weak if typical.sum() >= _SEVERAL else typical
 
 
 def _minimise(

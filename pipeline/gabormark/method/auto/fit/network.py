@@ -14,8 +14,8 @@ from gabormark.method.gabor.compiled import compiled
 from gabormark.method.gabor.dense import CHANNELS
 from gabormark.method.models.workspace import Shelf, Workspace
 
-_MEMBERS = 5
-_LEAST_SHARE = 0.6
+_MEMBERS = 4  # which two workers, or four, share evenly
+_LEAST_SHARE = 0.5
 _STEPS, _FEWEST_STEPS = 1500, 75
 _MARGIN = 0.2  # radii of surroundings
 _CELLS = 150

@@ -10,16 +10,18 @@ from gabormark.method.auto.fit.cascade import starting_shapes
 from gabormark.method.auto.fit.copies import Kind
 from gabormark.method.auto.fit.crops import read_crops
 from gabormark.method.auto.fit.degradation import degraded
+from gabormark.method.auto.layout import Layout
 from gabormark.method.auto.network import Patch
 from gabormark.method.gabor.dense import CHANNELS
+from gabormark.method.gabor.view import View
 from gabormark.method.models.workspace import Shelf
 
 QUANTUM = 1 / 40  # of a channel, for each step of a byte
 
 _BLOCK = 64
-_ALTERED_ALIKE, _REVERSED = 8, 0.4
+_REVERSED, _MILD = 0.2, 0.6  # shares of the copies of mistakes
 _REFINED_SHARE = 0.3
-_JITTER = 0.02  # radii
+_JITTER, _MISTAKES_JITTER = 0.02, 0.04  # radii
 _ASTRAY = 0.15  # radii from the label, on average
 
 
@@ -42,15 +44,21 @@ def shelve_patches(shelf: Shelf, name: str, patch: Patch, patches: np.ndarray) -
     shelf.put(name, channels)
 
 
-def altered(negatives: np.ndarray, random: np.random.Generator) -> np.ndarray:
-    """More negatives from the same patches, (N, height, width): upside down, degraded, and some reversed."""
-    copies = negatives[:, ::-1, ::-1].copy()
-    for start in range(0, len(copies), _ALTERED_ALIKE):
-        block = copies[start : start + _ALTERED_ALIKE]
-        stack = block.reshape(-1, block.shape[2])
-        stack[:] = degraded(
-            ~stack if random.random() < _REVERSED else stack, max(block.shape[1:]) / 3, random
-        )
+def copies_of_mistakes(
+    patch: Patch, view: View, layout: Layout, shapes: np.ndarray, random: np.random.Generator
+) -> np.ndarray:
+    """A patch for each shape, (N, points): a little astray, degraded, and some mirrored or reversed.
+
+    The objects come in thousands of copies. A mistake that came once would only be learned by heart.
+    """
+    centres, poses = (fitted[:, None] for fitted in layout.fit(shapes))
+    shifts, turns, slants = complex_noise(random, 3 * len(shapes), _MISTAKES_JITTER).reshape(3, -1, 1)
+    moved = centres + (shapes - centres) * np.exp(turns) + poses * (shifts + slants * layout.mean.conj())
+    copies = patch.draw(view, layout, moved.astype(np.complex64))
+    copies[::2] = copies[::2, :, ::-1]
+    for copy in copies:
+        grey = ~copy if random.random() < _REVERSED else copy
+        copy[:] = degraded(grey, max(copy.shape) / 3, random, mild=random.random() < _MILD)
     return copies
 
 

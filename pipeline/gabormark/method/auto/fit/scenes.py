@@ -9,7 +9,7 @@ import numpy as np
 from gabormark.method.auto.fit import clutter
 from gabormark.method.auto.fit.batches import ImageBatch, TrainingImage
 from gabormark.method.auto.fit.collage import collage, material
-from gabormark.method.auto.fit.degradation import degraded
+from gabormark.method.auto.fit.degradation import degraded, shrunk_part
 from gabormark.method.auto.layout import Layout
 from gabormark.method.auto.screen import DetectionWindow
 from gabormark.method.auto.suppression import lies_on
@@ -32,7 +32,7 @@ _CLEAR_OF_DOUBT = 1.5  # radii from a label that cannot be trusted
 class Scene:
     """A pyramid and how to search it. Clutter has no `frame`. In a `turned` scene no object is upright.
 
-    A `doubtful` one might show an object that has no label.
+    A `doubtful` one might show an object that has no label. An `unchanged` one is a frame as it came.
     """
 
     pyramid: Pyramid
@@ -40,6 +40,7 @@ class Scene:
     frame: TrainingImage | None
     doubtful: bool
     turned: bool = False
+    unchanged: bool = False
 
     def is_negative(self, centres: np.ndarray, poses: np.ndarray, tolerance: float) -> np.ndarray:
         """Which poses are more than `tolerance` radii from every labelled object's.
@@ -110,7 +111,7 @@ class SceneBatch:
                 step = max(1.0, pyramid.levels[0].size / _MOST_PIXELS) ** 0.5
                 own = window.covering(min(step * window.radius, window.radii[0]), window.radii[1])
                 materials.append(material(pyramid.levels[0], frame, _typical_radius(window), random))
-            yield (whole := Scene(pyramid, own, frame, doubtful=len(frame.shapes) > 0))
+            yield (whole := Scene(pyramid, own, frame, frame.has_objects, unchanged=True))
             for variant in range(self.variants):
                 if variant % 2 and not window.all_round:
                     yield _turned(whole, random)
@@ -139,14 +140,9 @@ def degraded_part(
     typical = _typical_radius(window) if radius is None else radius
     steps = np.log(np.maximum(typical / sizes[[-1, 0]], 1))
     step = float(np.exp(random.uniform(0 if radius is None else steps[0], steps[1])))
-    whole = np.array(pyramid.levels[0].shape[::-1])
-    size = np.minimum(_PART_SIDE, np.ceil(whole / step)).astype(int)
-    room = np.maximum(whole - size * step, 0)
-    start = random.random(2) * room if around is None else [around.real, around.imag] - size * step / 2
-    corner = complex(*np.clip(start, 0, room))
-    grey = pyramid.shrunk(corner, step, (size[1], size[0]))
+    grey, corner = shrunk_part(pyramid, step, _PART_SIDE, random, around)
     grey = degraded(~grey if random.random() < reversed_share else grey, sizes[2], random)
-    return Scene(Pyramid.of(grey), window.at_sizes(sizes), frame.moved(corner, step), len(frame.shapes) > 0)
+    return Scene(Pyramid.of(grey), window.at_sizes(sizes), frame.moved(corner, step), frame.has_objects)
 
 
 def _typical_radius(window: DetectionWindow) -> float:
@@ -159,7 +155,7 @@ def _turned(scene: Scene, random: np.random.Generator) -> Scene:
         * 1j ** random.integers(1, 4)
         * SIZE_STEP ** (random.integers(3) / 3)
     )
-    return replace(scene, window=replace(scene.window, poses=poses), doubtful=False, turned=True)
+    return Scene(scene.pyramid, replace(scene.window, poses=poses), scene.frame, doubtful=False, turned=True)
 
 
 def clutter_scene(window: DetectionWindow, random: np.random.Generator) -> Scene:
@@ -186,8 +182,8 @@ def scene_batches(
             for part in np.array_split(np.sort(order), parts // folds)
         ]
     variants = int(np.clip(2 * effort * _FEWEST_SCENES // sum(len(frames) for _, frames in chosen), 2, 10))
-    made_up = [ceil(effort * count / parts) for count in (_CLUTTER_FRAMES, _COLLAGES)]
+    cluttered, collages = (ceil(effort * count / parts) for count in (_CLUTTER_FRAMES, _COLLAGES))
     return [
-        SceneBatch(number, fold, frames, variants, made_up[0], made_up[1], reversed_share)
+        SceneBatch(number, fold, frames, variants, cluttered, collages, reversed_share)
         for number, (fold, frames) in enumerate(chosen)
     ]

@@ -12,7 +12,7 @@ from gabormark.method.auto.fit.augmentation import Augmented
 from gabormark.method.auto.fit.cascade import starting_shapes
 from gabormark.method.auto.fit.crops import read_crops
 from gabormark.method.auto.fit.logistic import Examples, fit_logistic
-from gabormark.method.auto.fit.patches import ShelvedPatches, altered, shelve_patches
+from gabormark.method.auto.fit.patches import ShelvedPatches, copies_of_mistakes, shelve_patches
 from gabormark.method.auto.fit.scenes import Scene, SceneBatch
 from gabormark.method.auto.network import Patch
 from gabormark.method.gabor.view import View
@@ -25,8 +25,9 @@ _MOST_TRACED = 44  # in a scene, past the first verifier
 _RIGHT, _WRONG = 0.2, 0.3  # radii from the label, on average
 _SAME = 0.15  # radii between two shapes that teach the same
 _PENALTY = 0.002
-# Of the objects' scores, degraded ones too: a stage's floor, its threshold, and what typical ones pass.
-_QUANTILES = 0.004, 0.06, 0.15
+_QUANTILES = 0.004, 0.06  # of the objects' scores, degraded ones too: a stage's floor, and its threshold
+# So many of a scene's worst mistakes get so many copies. Those in a frame as it came are the rarest.
+_COPIED_IN_FRAMES, _COPIED_ELSEWHERE = (2, 16), (1, 8)
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,7 +43,7 @@ class _ShelvedExamples:
 
 @dataclass(frozen=True, eq=False)
 class _Mining:
-    """`lookalike` is the last verifier's score that typical objects pass, or None before it is fitted."""
+    """`lookalike` is the last verifier's score that passes for an object, or None before it is fitted."""
 
     name: str
     count: int
@@ -85,7 +86,7 @@ def _with_verifiers(
 ) -> tuple[list[Detector], float]:
     """Mining reads only the first verifier and the last, so the others wait until `every` one is wanted.
 
-    Also returns the last one's score that typical objects pass.
+    Also returns the last one's score that passes for an object.
     """
     shares, arguments = list(_shares(detectors[0]).items()), (shelved, len(detectors) - 1, workspace.shelf)
     wanted = [*range(len(shares) if every else 1), len(shares)]
@@ -147,21 +148,27 @@ def _negatives(job: tuple[SceneBatch, Detector], mining: _Mining) -> tuple[_Shel
         detector.screen.window, mining.read_grey, random, thorough=mining.lookalike is not None
     ):
         features, shapes = _hard_negatives(scene, detector, each)
-        if len(shapes):
-            seen.append([own[:each] for own in features])
-            doubtful += [scene.doubtful] * len(seen[-1][0])
-        if len(shapes) and mining.lookalike is not None:
+        if not len(shapes):
+            continue
+        is_clear = scene.is_clear(detector.layout, shapes)
+        seen.append([own[:each] for own in features])
+        # What overlaps a labelled object is not one that lacks a label, however well it scores.
+        doubtful += (scene.doubtful & is_clear[:each]).tolist()
+        if mining.lookalike is not None:
             # Parts of objects are left to the linear verifiers. They would teach the network that a sharp,
             # plain object is as often wrong as right. So would objects that nobody labelled.
             unlabelled = scene.doubtful & (features[-1] @ detector.verifier > mining.lookalike)
-            clear = shapes[scene.is_clear(detector.layout, shapes) & ~unlabelled]
-            patches.append(patch.draw(View(scene.pyramid), detector.layout, clear))
+            clear = shapes[is_clear & ~unlabelled]
+            worst, times = _COPIED_IN_FRAMES if scene.unchanged else _COPIED_ELSEWHERE
+            view, repeated = View(scene.pyramid), clear[:worst].repeat(times, axis=0)
+            patches.append(patch.draw(view, detector.layout, clear))
+            patches.append(copies_of_mistakes(patch, view, detector.layout, repeated, random))
     shelved = _ShelvedExamples(f"{mining.name}-{batch.number}", False, batch.fold, np.array(doubtful, bool))
     for verifier, parts in enumerate(zip(*seen, strict=True)):
         mining.shelf.put(f"{shelved.name}/{verifier}", np.concatenate(parts))
     drawn, name = np.concatenate(patches), f"{shelved.name}/patches"
-    shelve_patches(mining.shelf, name, patch, np.concatenate([drawn, altered(drawn, random)]))
-    return shelved, ShelvedPatches(name, batch.fold, np.zeros(2 * len(drawn), bool), mined=True)
+    shelve_patches(mining.shelf, name, patch, drawn)
+    return shelved, ShelvedPatches(name, batch.fold, np.zeros(len(drawn), bool), mined=True)
 
 
 def _hard_negatives(scene: Scene, detector: Detector, count: int) -> tuple[list[np.ndarray], np.ndarray]:
@@ -185,7 +192,8 @@ def _hard_negatives(scene: Scene, detector: Detector, count: int) -> tuple[list[
 def _fit(
     verifier: int, shelved: list[_ShelvedExamples], folds: int, shelf: Shelf
 ) -> tuple[np.ndarray, list[float]]:
-    """Each fold's weights, and the `_QUANTILES` of the held-out objects' scores."""
+    """Each fold's weights; the `_QUANTILES` of the held-out objects' scores, and a lookalike's score."""
     samples = Examples.joined([part.read(shelf, verifier) for part in shelved])
     weights = fit_logistic(samples, folds, _PENALTY)
-    return weights, np.quantile(samples.held_out(weights)[samples.positive], _QUANTILES).tolist()
+    scores = samples.held_out(weights)
+    return weights, [*np.quantile(scores[samples.positive], _QUANTILES).tolist(), samples.lookalike(scores)]
