@@ -1,13 +1,13 @@
 """A small bank at every place of an image: two octaves of four orientations, on a grid of cells."""
 
-from functools import lru_cache
+from functools import cache
 
 import cv2
 import numpy as np
 
 from gabormark.method.gabor.bank import Bank
 from gabormark.method.gabor.compiled import compiled
-from gabormark.method.gabor.taps import BAND, HALO, Filters, Taps, filter_bands
+from gabormark.method.gabor.separable import REACH, Kernels, filter_bands
 
 CELL = 4  # pixels
 CHANNELS = 16
@@ -47,45 +47,19 @@ def quarter_turned(turns: int) -> tuple[np.ndarray, np.ndarray]:
 
 def _respond(image: np.ndarray, out: np.ndarray) -> None:
     """Fill `out`, (1 or 3, orientations, places), for every second pixel: magnitudes, and then both parts."""
-    filter_bands(np.ascontiguousarray(image).view("<u2"), *_separable_filters(image.shape[1] // 2), out)
+    filter_bands(np.ascontiguousarray(image).view("<u2"), _kernels(), out)
 
 
-@lru_cache(maxsize=512)
-def _separable_filters(width: int) -> tuple[Filters, Filters]:
-    """A round Gabor filter is a product of two 1-D ones. Both work on the four phases of the pixels.
-
-    These are the fine octave's, and serve for the coarse one on an image of half the size.
-    """
-    steps = np.arange(-HALO, HALO + 1)
+@cache
+def _kernels() -> Kernels:
+    """These are the fine octave's, and serve for the coarse one on an image of half the size."""
+    steps = np.arange(-REACH, REACH + 1)
     envelope = np.exp(-(steps**2) / (2 * BANK.deviations[0] ** 2))
     envelope /= envelope.sum()
-
-    def wave(frequency: float) -> np.ndarray:
-        kernel = envelope * np.exp(2j * np.pi * steps * frequency)
-        return kernel - kernel.sum() * envelope  # blind to brightness
-
-    def taps(offsets: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        return offsets[abs(weights) > 1e-6], weights[abs(weights) > 1e-6]
-
-    straight, slanted = map(wave, BANK.carriers[0, :2].real)
-    vertical = [envelope, straight.real, straight.imag, slanted.real, slanted.imag]
-    down = [
-        taps(((2 * phase + steps % 2) * (BAND + HALO) + steps // 2 + 2) * width, kernel)
-        for kernel in vertical
-        for phase in range(2)
-    ]
-    none = np.zeros(len(steps))
-    bank = np.array(  # each orientation's horizontal kernel for each result of the vertical pass
-        [
-            [straight, none, none, none, none],
-            [none, none, none, slanted, -1j * slanted],
-            [none, envelope, -1j * envelope, none, none],
-            [none, none, none, slanted.conj(), -1j * slanted.conj()],
-        ]
-    )
-    offsets = (2 * np.arange(len(vertical))[:, None] + steps % 2) * BAND * width + steps // 2
-    across = [taps(offsets, kernel) for part in (bank.real, bank.imag) for kernel in part]
-    return Taps.of(down)[:], Taps.of(across)[:]
+    waves = envelope * np.exp(2j * np.pi * steps * BANK.carriers[0, :2, None].real)
+    straight, slanted = waves - waves.sum(axis=1, keepdims=True) * envelope  # blind to brightness
+    kernels = np.array([envelope, straight.real, straight.imag, slanted.real, slanted.imag], np.float32)
+    return tuple(map(tuple, kernels[:, REACH:]))
 
 
 @compiled

@@ -1,4 +1,4 @@
-"""Sparse filters over flat arrays. One compiled loop serves the screen's bank and its template."""
+"""Sparse filters over flat arrays, such as the screen's template."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -7,12 +7,8 @@ import numpy as np
 
 from gabormark.method.gabor.compiled import compiled
 
-BAND = 8  # rows that `filter_bands` finishes at once
-HALO = 3  # the further rows, of each phase, that they draw on
 _BLOCK = 1024  # places at once, whose sources stay in the nearest cache
 _GROUP = 8  # taps that one pass of the loop takes
-
-type Filters = tuple[np.ndarray, np.ndarray, np.ndarray]  # `Taps` as a plain tuple, which numba knows sooner
 
 
 class Taps(NamedTuple):
@@ -69,32 +65,3 @@ def _correlate(
                 for i in range(count):
                     half = p * a[i] + q * b[i] + r * c[i] + s * d[i]
                     total[i] += half + u * e[i] + v * f[i] + w * g[i] + z * h[i]
-
-
-@compiled
-def filter_bands(pairs: np.ndarray, down: Filters, across: Filters, out: np.ndarray) -> None:
-    """Two passes of filters, a few rows at a time, so that nothing but the result leaves the cache.
-
-    `pairs` is the image, two pixels to a number. `down` reads its four phases, and `across` gives four real
-    parts and four imaginary ones. This stays beside `_correlate`, since numba's cache watches only one file.
-    """
-    height, width = pairs.shape
-    phases = np.empty((2, 2, BAND + HALO, width), np.float32)
-    columns, parts = np.empty((10, BAND * width), np.float32), np.empty((8, BAND * width), np.float32)
-    for top in range(0, height // 2, BAND):
-        for y in range(2 * (BAND + HALO)):
-            row = pairs[min(max(2 * top + y - 4, 0), height - 1)]
-            for x in range(width):
-                phases[0, y % 2, y // 2, x] = np.int32(row[x] & 255)
-                phases[1, y % 2, y // 2, x] = np.int32(row[x] >> 8)
-        _correlate(phases.reshape(-1), down[0], down[1], down[2], columns)
-        _correlate(columns.reshape(-1), across[0], across[1], across[2], parts)
-        count = min(BAND, height // 2 - top) * width
-        for orientation in range(4):
-            magnitudes = out[0, orientation, top * width :]
-            for i in range(count):
-                magnitudes[i] = np.sqrt(parts[orientation, i] ** 2 + parts[4 + orientation, i] ** 2)
-            for part in range(1, len(out)):
-                kept, computed = out[part, orientation, top * width :], parts[4 * part - 4 + orientation]
-                for i in range(count):
-                    kept[i] = computed[i]
